@@ -1,0 +1,1 @@
+//! Async Redis locks that share their keys with Java Redisson.
