@@ -1,0 +1,24 @@
+//! Real Redis servers, network faults and Java Redisson, for tests and examples.
+//!
+//! Every server listens on loopback and ends with its handle, or with the process that started it.
+//! A fixture panics when it cannot do what it was asked; the functions that return a `Result` are
+//! for programs that would rather report the cause.
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `TESTKIT_ENGINE` | The container engine, such as `docker` or `podman --runtime runc`. `none` forces local processes. By default, the first engine that can run the image, or else none. |
+//! | `TESTKIT_IMAGE` | The image to run instead of the official one. Failing to run it is an error. |
+//! | `TESTKIT_SERVER` | A local server instead of the default: the path of a binary, or a conda-forge package such as `redis-server=6.2` or `valkey-server`. |
+
+mod maven;
+mod port;
+mod process;
+mod server;
+pub mod tools;
+mod wait;
+
+pub use maven::MavenProject;
+pub use process::Process;
+pub use redis;
+pub use server::{Admin, Redis, RedisBuilder};
+pub use wait::{PATIENCE, eventually, eventually_within, throughout, within};

@@ -1,0 +1,31 @@
+//! Loopback ports that stay ours while their server is down.
+
+use std::io;
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::ops::Range;
+
+/// Both these and their cluster bus ports lie below the range that outgoing connections draw from.
+const CANDIDATES: Range<u16> = 12_000..22_000;
+const CLUSTER_BUS_OFFSET: u16 = 10_000;
+
+/// A free TCP port. Holding the UDP port of the same number keeps other fixtures off it, in any process.
+#[derive(Debug)]
+pub(crate) struct Port {
+    pub(crate) number: u16,
+    _claim: UdpSocket,
+}
+
+impl Port {
+    pub(crate) fn reserve() -> io::Result<Self> {
+        (0..1000)
+            .find_map(|_| Self::claim(fastrand::u16(CANDIDATES)).ok())
+            .ok_or_else(|| io::Error::other("found no free port on 127.0.0.1"))
+    }
+
+    fn claim(number: u16) -> io::Result<Self> {
+        let _claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number))?;
+        TcpListener::bind((Ipv4Addr::LOCALHOST, number))?;
+        TcpListener::bind((Ipv4Addr::LOCALHOST, number + CLUSTER_BUS_OFFSET))?;
+        Ok(Self { number, _claim })
+    }
+}

@@ -1,0 +1,88 @@
+//! Child processes that cannot outlive their parent.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+/// A child process that is killed when this is dropped, and also when the parent is killed.
+#[derive(Debug)]
+pub struct Process {
+    child: Child,
+    /// A shell that waits for its standard input to close, as it does however the parent ends.
+    undertaker: Child,
+}
+
+impl Process {
+    /// Starts `command`.
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        let child = command
+            .spawn()
+            .map_err(|error| cannot_run(command, &error))?;
+        let pid = child.id().to_string();
+        Self::ended_by(child, ["kill", "-KILL", &pid])
+    }
+
+    /// Adopts `child`, which the command line `ending` kills.
+    pub(crate) fn ended_by(
+        child: Child,
+        ending: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> io::Result<Self> {
+        let undertaker = Command::new("/bin/sh")
+            .args(["-c", r#"read -r _; "$@""#, "sh"])
+            .args(ending)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            // Its own group keeps it alive through the Ctrl-C that ends the parent.
+            .process_group(0)
+            .spawn()?;
+        Ok(Self { child, undertaker })
+    }
+
+    /// The process itself, for its pipes and exit status.
+    pub fn child(&mut self) -> &mut Child {
+        &mut self.child
+    }
+
+    /// Sends a signal by name, such as `STOP` or `CONT`.
+    pub fn signal(&self, name: &str) -> io::Result<()> {
+        let pid = self.child.id().to_string();
+        run(Command::new("/bin/sh").args(["-c", r#"kill -s "$1" "$2""#, "sh", name, &pid]))
+            .map(drop)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if matches!(self.child.try_wait(), Ok(Some(_))) {
+            // The id may be another process's by now.
+            let _ = self.undertaker.kill();
+        }
+        // Waiting closes the undertaker's input, which sets it to work.
+        let _ = self.undertaker.wait();
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// Runs `command` to its end and returns its standard output. A failure carries all that it printed.
+pub(crate) fn run(command: &mut Command) -> io::Result<String> {
+    let output = command
+        .output()
+        .map_err(|error| cannot_run(command, &error))?;
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    if output.status.success() {
+        return Ok(stdout.into_owned());
+    }
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    Err(io::Error::other(format!(
+        "{command:?} failed ({}):\n{stdout}{stderr}",
+        output.status
+    )))
+}
+
+fn cannot_run(command: &Command, error: &io::Error) -> io::Error {
+    let program = command.get_program().display();
+    io::Error::new(error.kind(), format!("cannot run {program}: {error}"))
+}

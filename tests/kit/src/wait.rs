@@ -1,0 +1,64 @@
+//! Waiting for conditions.
+
+use std::time::Duration;
+use tokio::time::{Instant, sleep, timeout};
+
+/// How long to wait for something that must happen. Generous, because only failing tests spend it.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+const POLL: Duration = Duration::from_millis(10);
+
+/// Polls until `condition` is true, and panics after [`PATIENCE`].
+///
+/// ```no_run
+/// # async fn example(redis: testkit::Redis) {
+/// testkit::eventually("the key expires", async || !redis.exists("order").await).await;
+/// # }
+/// ```
+pub async fn eventually(what: &str, condition: impl AsyncFnMut() -> bool) {
+    eventually_within(PATIENCE, what, condition).await;
+}
+
+/// Polls until `condition` is true, and panics after `limit`.
+pub async fn eventually_within(
+    limit: Duration,
+    what: &str,
+    mut condition: impl AsyncFnMut() -> bool,
+) {
+    within(limit, what, async {
+        while !condition().await {
+            sleep(POLL).await;
+        }
+    })
+    .await;
+}
+
+/// Polls for the whole of `period`, and panics as soon as `condition` is false.
+pub async fn throughout(period: Duration, what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let start = Instant::now();
+    loop {
+        let elapsed = start.elapsed();
+        assert!(
+            condition().await,
+            "no longer true after {elapsed:?}: {what}"
+        );
+        if elapsed >= period {
+            return;
+        }
+        sleep(period / 50).await;
+    }
+}
+
+/// Awaits `future`, and panics after `limit`.
+pub async fn within<T>(limit: Duration, what: &str, future: impl Future<Output = T>) -> T {
+    timeout(limit, future)
+        .await
+        .unwrap_or_else(|_| panic!("waited {limit:?} in vain: {what}"))
+}
+
+/// Runs `work` off the runtime, so that a client under test keeps renewing meanwhile.
+pub(crate) async fn unblocked<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
