@@ -13,6 +13,7 @@
 mod maven;
 mod port;
 mod process;
+mod relay;
 mod server;
 pub mod tools;
 mod wait;
@@ -20,5 +21,6 @@ mod wait;
 pub use maven::MavenProject;
 pub use process::Process;
 pub use redis;
+pub use relay::{Connections, Direction, Fault, Relay, Request, Trap, Trigger};
 pub use server::{Admin, Redis, RedisBuilder};
 pub use wait::{PATIENCE, eventually, eventually_within, throughout, within};
