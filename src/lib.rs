@@ -1,1 +1,46 @@
 //! Async Redis locks that share their keys with Java Redisson.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//!
+//! use redisson_locks::Client;
+//!
+//! # async fn place_order() -> redisson_locks::Result<u64> { Ok(1) }
+//! # async fn example() -> redisson_locks::Result<()> {
+//! let client = Client::connect("redis://127.0.0.1:6379").await?;
+//!
+//! let guard = client.mutex("order:7").try_lock_for(Duration::from_secs(5)).await?;
+//! let receipt = guard.run_until_lost(place_order()).await??;
+//! guard.unlock().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! A [`Client`] makes [`Lock`]s, and locking one gives a [`Guard`]. The client renews the guard's
+//! lease, and tells the guard before that lease can run out. A [`MultiLock`] holds one name on
+//! several independent masters, so that a failover cannot grant it twice.
+//!
+//! Each acquire has an owner of its own, so two tasks exclude each other as they do with
+//! [`tokio::sync::Mutex`]. To re-enter, name an [`Owner`] or call [`Guard::reenter`].
+
+mod builder;
+mod client;
+mod engine;
+mod error;
+mod guard;
+mod lock;
+mod multi_lock;
+mod owner;
+mod protocol;
+mod replica_ack;
+mod status;
+mod transport;
+
+pub use builder::ClientBuilder;
+pub use client::Client;
+pub use error::{Error, Result};
+pub use guard::Guard;
+pub use lock::Lock;
+pub use multi_lock::MultiLock;
+pub use owner::Owner;
+pub use replica_ack::ReplicaAck;
+pub use status::{Holder, LockStatus};

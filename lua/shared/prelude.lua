@@ -1,0 +1,31 @@
+-- Begins every script: the helpers that operations share.
+local sharded = ARGV[2] == '1'
+local unpublished = 0
+
+-- Wakes the waiters on a channel, and returns how many subscribers there may be. A user who may
+-- not publish must still be able to release, so a refusal is only counted.
+local function publish(channel, message)
+  local receivers = redis.pcall('publish', channel, message)
+  if type(receivers) ~= 'number' then
+    unpublished = unpublished + 1
+    receivers = 0
+  end
+  if sharded then
+    -- Each Redisson instance listens in just one of the two ways. Before Redis 7 this one fails.
+    redis.pcall('spublish', channel, message)
+    -- PUBLISH does not count the subscribers of other nodes.
+    return receivers + 1
+  end
+  return receivers
+end
+
+-- Never shortens a TTL, yet always writes: a WAIT that follows no write proves nothing.
+local function raise_ttl(key, lease)
+  redis.call('pexpire', key, math.max(redis.call('pttl', key), tonumber(lease)))
+end
+
+-- The server's clock, in epoch milliseconds.
+local function now()
+  local time = redis.call('time')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end

@@ -1,0 +1,167 @@
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+
+use crate::engine::{Engine, EngineSettings, lease};
+use crate::transport::{Deployment, TlsFiles, Transport, TransportSettings};
+use crate::{Client, Error, ReplicaAck, Result};
+
+const MIN_WATCHDOG_TIMEOUT: Duration = Duration::from_millis(30);
+const NETWORK_TIMEOUTS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(1)..=Duration::from_secs(3600);
+
+/// The settings of a [`Client`]. They are checked when it connects.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # async fn example() -> redisson_locks::Result<()> {
+/// let client = redisson_locks::Client::builder("redis://127.0.0.1:6379")
+///     .watchdog_timeout(Duration::from_secs(10))
+///     .renewal_cap(Duration::from_secs(600))
+///     .connect()
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone)]
+#[must_use = "a builder does nothing until it connects"]
+pub struct ClientBuilder {
+    /// Parsed at once, so that no copy of the URL is kept for `Debug` to print.
+    deployment: Result<Deployment>,
+    engine: EngineSettings,
+    transport: TransportSettings,
+}
+
+impl ClientBuilder {
+    pub(crate) fn new(deployment: Result<Deployment>) -> Self {
+        Self {
+            deployment,
+            engine: EngineSettings {
+                watchdog_timeout: Duration::from_secs(30),
+                renewal_cap: None,
+            },
+            transport: TransportSettings {
+                response_timeout: Duration::from_secs(3),
+                ack_rule: None,
+                ack_timeout: Duration::from_secs(1),
+                tls: TlsFiles::default(),
+            },
+        }
+    }
+
+    /// The lease of a lock that has no fixed one, renewed every third of this. It is also how long
+    /// a crashed holder blocks others. The default is 30 s, as in Java, and the least is 30 ms.
+    pub fn watchdog_timeout(mut self, timeout: Duration) -> Self {
+        self.engine.watchdog_timeout = timeout;
+        self
+    }
+
+    /// Stops renewing a hold this long after its grant, so that a stuck task cannot keep a lock for
+    /// ever. The hold is lost when its last lease ends, within one watchdog timeout of the cap. By
+    /// default there is no cap.
+    pub fn renewal_cap(mut self, cap: Duration) -> Self {
+        self.engine.renewal_cap = Some(cap);
+        self
+    }
+
+    /// How long one request may take, connecting included. The default is 3 s, and the range is
+    /// 1 ms to 1 h.
+    pub fn response_timeout(mut self, timeout: Duration) -> Self {
+        self.transport.response_timeout = timeout;
+        self
+    }
+
+    /// How many replicas must have a grant or a renewal before it counts.
+    pub fn replica_ack(mut self, ack: ReplicaAck) -> Self {
+        self.transport.ack_rule = Some(ack.rule());
+        self
+    }
+
+    /// How long replicas have to acknowledge. The default is 1 s, and the range is 1 ms to 1 h.
+    pub fn replica_ack_timeout(mut self, timeout: Duration) -> Self {
+        self.transport.ack_timeout = timeout;
+        self
+    }
+
+    /// Trusts the certificate authorities in `pem`, and not the system's. The URL must ask for TLS.
+    #[cfg(feature = "tls")]
+    pub fn tls_ca(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.transport.tls.authorities = Some(pem.into());
+        self
+    }
+
+    /// Presents a client certificate: its chain and its unencrypted key, both in PEM. The URL must
+    /// ask for TLS.
+    #[cfg(feature = "tls")]
+    pub fn tls_identity(
+        mut self,
+        certificate_pem: impl Into<Vec<u8>>,
+        key_pem: impl Into<Vec<u8>>,
+    ) -> Self {
+        self.transport.tls.identity = Some((certificate_pem.into(), key_pem.into()));
+        self
+    }
+
+    /// Makes the client, and returns once a master has let it in. From then on the client
+    /// reconnects by itself, and does its background work on the current tokio runtime.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidInput`] for a URL or setting that cannot be used, and [`Error::Redis`] if
+    /// the server cannot be reached or refuses the credentials.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future closes whatever it had opened.
+    pub async fn connect(self) -> Result<Client> {
+        let client = self.connect_lazily()?;
+        match client.engine.transport.connect().await {
+            Ok(()) => Ok(client),
+            Err(failure) => Err(Error::Redis {
+                name: None,
+                server: failure.server.to_string(),
+                cause: failure.cause.to_string(),
+            }),
+        }
+    }
+
+    /// Makes the client without waiting for a server, so that a
+    /// [`majority`](crate::MultiLock::majority) lock can start while some of its masters are down.
+    /// A wrong address or password shows at the first request.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidInput`] for a URL or setting that cannot be used, or outside a tokio runtime.
+    pub fn connect_lazily(self) -> Result<Client> {
+        let Self {
+            deployment,
+            mut engine,
+            transport,
+        } = self;
+        let deployment = deployment?;
+        engine.watchdog_timeout = lease::checked("a watchdog timeout", engine.watchdog_timeout)
+            .map_err(Error::invalid)?;
+        if engine.watchdog_timeout < MIN_WATCHDOG_TIMEOUT {
+            let timeout = engine.watchdog_timeout;
+            return Err(Error::invalid(format!(
+                "a watchdog timeout of {timeout:?} is too short: the least is {MIN_WATCHDOG_TIMEOUT:?}"
+            )));
+        }
+        for (what, timeout) in [
+            ("response", transport.response_timeout),
+            ("replica acknowledgement", transport.ack_timeout),
+        ] {
+            if !NETWORK_TIMEOUTS.contains(&timeout) {
+                return Err(Error::invalid(format!(
+                    "a {what} timeout of {timeout:?} is not between 1 ms and 1 h"
+                )));
+            }
+        }
+        let runtime = Handle::try_current()
+            .map_err(|_| Error::invalid("a client must be made inside a tokio runtime"))?;
+        let transport =
+            Transport::new(deployment, &transport, runtime.clone()).map_err(Error::invalid)?;
+        Ok(Client {
+            engine: Engine::start(transport, engine, runtime),
+        })
+    }
+}

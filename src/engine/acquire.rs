@@ -1,0 +1,206 @@
+//! Taking one lock: by re-entry, by a hand-over, or by asking Redis.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::claim::Claim;
+use super::hold::{Grant, Hold};
+use super::line::{Gift, Line};
+use super::seat::{Seat, SeatRef};
+use super::wait::{Attempt, Contender, when};
+use super::{Entry, Patience, Seats, Target, lease};
+use crate::Result;
+use crate::protocol::{Admission, Queueing};
+use crate::transport::FailureKind;
+
+/// A lock, and the terms on which it is to be taken.
+#[derive(Clone)]
+pub(crate) struct LockSpec {
+    pub(crate) target: Target,
+    /// Without one, the watchdog renews the hold.
+    pub(crate) lease: Option<Duration>,
+    pub(crate) owner: Option<Arc<Seats>>,
+}
+
+/// What to do if the owner has a hold that was lost, and a guard of it that is still alive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum AfterLoss {
+    /// Code that re-enters relies on what the outer scope did, and a new hold would hide the gap.
+    Fail,
+    /// A MultiLock knows from its other members that there was no gap.
+    StartAnew,
+}
+
+impl LockSpec {
+    pub(crate) async fn acquire(&self, patience: &Patience) -> Result<Entry> {
+        self.acquire_after(AfterLoss::Fail, patience).await
+    }
+
+    pub(super) async fn acquire_after(
+        &self,
+        after_loss: AfterLoss,
+        patience: &Patience,
+    ) -> Result<Entry> {
+        let target = &self.target;
+        let engine = &target.engine;
+        let fixed_lease = self.admit()?;
+        let lease = fixed_lease.unwrap_or(engine.settings.watchdog_timeout);
+        let seat = self.owner.as_ref().map(|owner| owner.at(target));
+        let queues_here =
+            matches!(target.kind().queueing, Queueing::Exclusive) && !patience.has_ended();
+        let place = queues_here.then(|| engine.join_line(target.key(), Some(lease)));
+        let suitor = Suitor {
+            target,
+            fixed_lease,
+            seat,
+            after_loss,
+            claim: Claim::new(target, lease),
+        };
+
+        let span =
+            tracing::debug_span!("acquire", lock = ?target.name(), kind = target.kind().label);
+        engine
+            .wait(target.name(), place, suitor, patience)
+            .instrument(span)
+            .await
+    }
+
+    /// Checks the input, and gives the fixed lease as Redis will get it.
+    pub(super) fn admit(&self) -> Result<Option<Duration>> {
+        self.target.admit()?;
+        let lease = self
+            .lease
+            .map(|lease| lease::checked("a lease", lease))
+            .transpose();
+        lease.map_err(|cause| self.target.engine.invalid(self.target.name(), cause))
+    }
+}
+
+struct Suitor<'a> {
+    target: &'a Target,
+    fixed_lease: Option<Duration>,
+    seat: Option<SeatRef>,
+    after_loss: AfterLoss,
+    claim: Claim,
+}
+
+impl Suitor<'_> {
+    /// Turns the claim into a hold. A grant that was confirmed too late to rely on is undone.
+    fn accept(&mut self, grant: Grant) -> Option<Entry> {
+        let claim = std::mem::replace(&mut self.claim, Claim::new(self.target, grant.lease));
+        if Instant::now() >= lease::deadline(grant.sent, grant.lease) {
+            return None;
+        }
+        let hold = Hold::new(
+            self.target.clone(),
+            claim.into_number(),
+            grant,
+            self.fixed_lease.is_none(),
+            self.seat.clone(),
+        );
+        let entry = Entry::first(hold, self.fixed_lease);
+        if entry.hold.loss().is_some() {
+            return None;
+        }
+        self.seat.as_ref().inspect(|seat| seat.take(&entry.hold));
+        tracing::debug!(field = entry.hold.field(), lease = ?grant.lease, "acquired");
+        Some(entry)
+    }
+
+    async fn reenter(&mut self, seat: &Seat) -> Option<Result<Entry>> {
+        let hold = seat
+            .hold()
+            .filter(|hold| self.after_loss == AfterLoss::Fail || hold.loss().is_none())?;
+        match Entry::another(&hold, self.fixed_lease).transpose()? {
+            Ok(entry) => Some(entry.await),
+            Err(error) => Some(Err(error)),
+        }
+    }
+}
+
+impl Contender for Suitor<'_> {
+    type Prize = Entry;
+
+    fn is_exclusive(&self) -> bool {
+        self.target.kind().queueing == Queueing::Exclusive
+    }
+
+    fn channel(&self) -> Option<String> {
+        self.target.primitive.channel(&self.claim.field)
+    }
+
+    fn take_gift(&mut self, line: &Line) -> Option<Entry> {
+        // Whoever joined after the hand-over was sent may want another lease.
+        let Gift { claim, grant } = line
+            .take_gift()
+            .filter(|gift| gift.claim.lease == self.claim.lease)?;
+        self.claim = claim;
+        // An attempt of the same owner that is in flight would be refused by this grant.
+        let seat = self.seat.clone();
+        let _turn = seat
+            .as_ref()
+            .map(|seat| seat.turn.try_lock())
+            .transpose()
+            .ok()?;
+        self.accept(grant?)
+    }
+
+    async fn attempt(&mut self, deadline: Instant) -> Result<Attempt<Entry>> {
+        let engine = &self.target.engine;
+        let seat = self.seat.clone();
+        let mut _turn = None;
+        if let Some(seat) = &seat {
+            _turn = Some(seat.turn.lock().await);
+            if let Some(entry) = self.reenter(seat).await {
+                return entry.map(Attempt::Won);
+            }
+        }
+        // The hold that could not be re-entered, or another attempt's turn, has used up time.
+        let deadline = if seat.is_some() {
+            engine.transport.deadline()
+        } else {
+            deadline
+        };
+        if seat.is_some()
+            && let Err(failure) = engine.releases_finished(self.target.name(), deadline).await
+        {
+            return Ok(Attempt::Failed(failure));
+        }
+
+        let sent = Instant::now();
+        Ok(match self.claim.attempt(deadline).await {
+            Ok(Admission::Granted { token }) => match self.accept(Grant {
+                sent,
+                lease: self.claim.lease,
+                token,
+            }) {
+                Some(entry) => Attempt::Won(entry),
+                None if engine.closed.is_cancelled() => {
+                    return Err(engine.closed(self.target.name()));
+                }
+                None => Attempt::Failed(engine.failure(
+                    FailureKind::Interrupted,
+                    "the lease ended before the grant was confirmed",
+                )),
+            },
+            Ok(Admission::Refused { hint }) => Attempt::Refused(hint),
+            Err(failure) => Attempt::Failed(failure),
+        })
+    }
+
+    fn invited(&self) -> impl Future<Output = ()> + Send {
+        when(
+            self.seat
+                .as_ref()
+                .filter(|_| self.after_loss == AfterLoss::Fail)
+                .map(|seat| seat.taken()),
+        )
+    }
+
+    fn lease(&self) -> Option<Duration> {
+        Some(self.claim.lease)
+    }
+}

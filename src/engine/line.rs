@@ -1,0 +1,137 @@
+//! The waiters of one client for one lock. Only the head of the line talks to Redis.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::Engine;
+use super::claim::Claim;
+use super::hold::Grant;
+use super::registry::Registered;
+use super::target::LockKey;
+use super::wait::Vigil;
+
+/// How long a lock may go from one local waiter to the next before other clients get their chance.
+const MAX_RUN: Duration = Duration::from_millis(10);
+/// The time that a remote waiter needs to wake up, on top of the network's.
+const WAKE_UP: Duration = Duration::from_millis(2);
+const MAX_PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(super) struct Line {
+    /// Whoever has this is the head. tokio grants it first come, first served.
+    pub(super) head: tokio::sync::Mutex<Vigil>,
+    state: Mutex<State>,
+    news: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    waiters: usize,
+    /// The lease that all the waiters want, if they agree on one.
+    common_lease: Option<Duration>,
+    /// Whether the last word from Redis was that the lock is held.
+    is_held: bool,
+    /// Whether a local holder has released since the head's last attempt.
+    released: bool,
+    gift: Option<Gift>,
+    run_started: Option<Instant>,
+    paused_until: Option<Instant>,
+}
+
+/// A lock that was handed over to whoever is the head. If nobody takes it, its claim releases it.
+pub(super) struct Gift {
+    pub(super) claim: Claim,
+    /// `None` if the head must have Redis confirm it.
+    pub(super) grant: Option<Grant>,
+}
+
+/// One waiter's membership of a line.
+pub(super) struct Place(pub(super) Arc<Registered<LockKey, Line>>);
+
+impl Engine {
+    /// `lease` is what a hand-over to this waiter must grant.
+    pub(super) fn join_line(&self, key: LockKey, lease: Option<Duration>) -> Place {
+        let line = self.lines.get_or_create(key);
+        let mut state = line.state.lock();
+        state.common_lease = lease.filter(|_| state.waiters == 0 || state.common_lease == lease);
+        state.waiters += 1;
+        drop(state);
+        Place(line)
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.state.lock().waiters -= 1;
+    }
+}
+
+impl Line {
+    /// The lease to hand over with, if someone waits and the run of hand-overs may go on.
+    pub(super) fn lease_for_hand_over(&self) -> Option<Duration> {
+        let mut state = self.state.lock();
+        let run = state.run_started.get_or_insert_with(Instant::now).elapsed();
+        state
+            .common_lease
+            .filter(|_| state.waiters > 0 && run < MAX_RUN)
+    }
+
+    pub(super) fn give(&self, gift: Gift) {
+        let _unclaimed = self.state.lock().gift.replace(gift);
+        self.news.notify_waiters();
+    }
+
+    pub(super) fn take_gift(&self) -> Option<Gift> {
+        self.state.lock().gift.take()
+    }
+
+    /// Wakes the head after a real release. If waiters of other clients were told, `round_trip`
+    /// says how far away they may be: the head is always nearer, so it pauses to let them win.
+    pub(super) fn note_release(&self, round_trip: Option<Duration>) {
+        let mut state = self.state.lock();
+        state.paused_until =
+            round_trip.map(|round_trip| Instant::now() + (WAKE_UP + round_trip * 2).min(MAX_PAUSE));
+        (state.released, state.is_held, state.run_started) = (true, false, None);
+        drop(state);
+        self.news.notify_waiters();
+    }
+
+    /// Called before an attempt, which answers the last release. Gives the end of a pause.
+    pub(super) fn begin_attempt(&self) -> Option<Instant> {
+        let mut state = self.state.lock();
+        state.released = false;
+        state.paused_until.filter(|until| Instant::now() < *until)
+    }
+
+    pub(super) fn note_attempt(&self, is_held: bool, won: bool) {
+        let mut state = self.state.lock();
+        state.is_held = is_held;
+        if won {
+            state.run_started.get_or_insert_with(Instant::now);
+        }
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.state.lock().is_held
+    }
+
+    /// Returns once there is a gift or a release for the head to act on.
+    pub(super) async fn news(&self) {
+        loop {
+            let news = self.news.notified();
+            if self.has_news() {
+                return;
+            }
+            news.await;
+        }
+    }
+
+    fn has_news(&self) -> bool {
+        let state = self.state.lock();
+        state.released || state.gift.is_some()
+    }
+}

@@ -1,0 +1,117 @@
+//! Holding and waiting, written once for every primitive.
+
+mod acquire;
+mod claim;
+mod detached;
+mod entry;
+mod errors;
+mod hold;
+pub(crate) mod lease;
+mod line;
+pub(crate) mod multi;
+mod pending;
+mod registry;
+mod release;
+mod requests;
+mod seat;
+mod target;
+mod wait;
+mod watchdog;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use self::acquire::LockSpec;
+pub(crate) use self::entry::Entry;
+use self::line::Line;
+use self::pending::Releases;
+use self::registry::Registry;
+pub(crate) use self::seat::Seats;
+use self::target::LockKey;
+pub(crate) use self::target::Target;
+pub(crate) use self::wait::Patience;
+use self::watchdog::Schedule;
+use crate::transport::Transport;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct EngineSettings {
+    pub(crate) watchdog_timeout: Duration,
+    pub(crate) renewal_cap: Option<Duration>,
+}
+
+/// The state of one client. Handles, guards and pending releases keep it alive; its own tasks do not.
+pub(crate) struct Engine {
+    pub(crate) transport: Transport,
+    pub(crate) settings: EngineSettings,
+    /// The first half of every field that this client writes.
+    pub(crate) id: Arc<str>,
+    next_number: AtomicU64,
+    runtime: Handle,
+    closed: CancellationToken,
+    /// Counts whatever may yet have to release something, for `close` to wait on.
+    unfinished: TaskTracker,
+    lines: Registry<LockKey, Line>,
+    releases: Registry<Arc<str>, Releases>,
+    schedule: Arc<Schedule>,
+}
+
+impl Engine {
+    pub(crate) fn start(
+        transport: Transport,
+        settings: EngineSettings,
+        runtime: Handle,
+    ) -> Arc<Self> {
+        let closed = CancellationToken::new();
+        let schedule = Arc::new(Schedule::new());
+        runtime.spawn(watchdog::run(schedule.clone(), closed.clone()));
+        Arc::new(Self {
+            transport,
+            settings,
+            id: uuid::Uuid::new_v4().to_string().into(),
+            next_number: AtomicU64::new(1),
+            runtime,
+            closed,
+            unfinished: TaskTracker::new(),
+            lines: Registry::default(),
+            releases: Registry::default(),
+            schedule,
+        })
+    }
+
+    pub(crate) async fn close(&self) {
+        self.closed.cancel();
+        self.schedule.close();
+        self.unfinished.close();
+        // An acquire in flight takes one timeout to end and its undo two. Only a future that nobody
+        // polls can take longer.
+        let _ = tokio::time::timeout(
+            self.transport.response_timeout() * 3,
+            self.unfinished.wait(),
+        )
+        .await;
+        self.transport.shut_down();
+    }
+
+    /// No number is drawn twice, so a request that arrives late cannot touch a later hold.
+    fn draw_number(&self) -> u64 {
+        self.next_number.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn field(&self, number: u64) -> String {
+        use std::fmt::Write;
+        let mut field = String::with_capacity(self.id.len() + 21);
+        let _ = write!(field, "{}:{number}", self.id);
+        field
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.closed.cancel();
+    }
+}

@@ -1,0 +1,53 @@
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::{Instant, timeout_at};
+
+use crate::{Error, Result};
+
+/// Each member's answer, if it was asked and answered in time.
+pub(super) struct Answers<T>(pub(super) Vec<Option<Result<T>>>);
+
+impl<T> Answers<T> {
+    pub(super) fn succeeded(&self, member: usize) -> bool {
+        matches!(self.0.get(member), Some(Some(Ok(_))))
+    }
+
+    pub(super) fn error(&self, member: usize) -> Option<&Error> {
+        self.0.get(member)?.as_ref()?.as_ref().err()
+    }
+
+    pub(super) fn errors(&self) -> impl Iterator<Item = &Error> {
+        (0..self.0.len()).filter_map(|member| self.error(member))
+    }
+}
+
+/// Asks the members in parallel. Once `is_decided`, the rest get `grace` more, or up to four times
+/// that if the decision was slow, and are then dropped: a silent master must not set the pace.
+pub(super) async fn fan_out<T, F: Future<Output = Result<T>>>(
+    requests: Vec<Option<F>>,
+    grace: Duration,
+    mut is_decided: impl FnMut(&Answers<T>) -> bool,
+) -> Answers<T> {
+    let started = Instant::now();
+    let mut answers = Answers(requests.iter().map(|_| None).collect());
+    let mut unanswered = FuturesUnordered::new();
+    for (member, request) in requests.into_iter().enumerate() {
+        unanswered.extend(request.map(|request| async move { (member, request.await) }));
+    }
+    let mut cut_off = None;
+    loop {
+        let next = match cut_off {
+            None => unanswered.next().await,
+            Some(cut_off) => timeout_at(cut_off, unanswered.next()).await.unwrap_or(None),
+        };
+        let Some((member, answer)) = next else {
+            return answers;
+        };
+        answers.0[member] = Some(answer);
+        if cut_off.is_none() && is_decided(&answers) {
+            cut_off = Some(Instant::now() + started.elapsed().clamp(grace, grace * 4));
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! A MultiLock that has been granted: which members it has, and whether they are still enough.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use super::acquire::GRACE;
+use super::fan_out::{Answers, fan_out};
+use super::quorum::Standing;
+use super::{Members, repair};
+use crate::engine::hold::Loss;
+use crate::engine::seat::MultiSeatRef;
+use crate::engine::{Entry, Seats};
+use crate::{Error, Result};
+
+/// Longer than for a grant: a process may exit as soon as `unlock` returns.
+const RELEASE_GRACE: Duration = Duration::from_millis(250);
+
+/// What the guard of a MultiLock owns. Dropping it releases every member in the background.
+pub(crate) struct MultiEntry(Arc<MultiHold>);
+
+/// One entry in each member's hold. A guard that re-enters has entries of its own in the same holds.
+pub(crate) struct MultiHold {
+    pub(super) members: Arc<Members>,
+    pub(super) owner: Arc<Seats>,
+    pub(super) token: Option<u64>,
+    /// Cancelled once the MultiLock is lost or its guard has gone.
+    pub(super) ended: CancellationToken,
+    /// Tells the supervisor that a member was lost or taken again.
+    pub(super) changed: Notify,
+    state: Mutex<State>,
+    seat: Option<MultiSeatRef>,
+}
+
+pub(super) struct State {
+    pub(super) entries: Vec<Option<Entry>>,
+    pub(super) standings: Vec<Standing>,
+    loss: Option<Error>,
+}
+
+impl MultiEntry {
+    pub(super) fn new(
+        members: Arc<Members>,
+        owner: Arc<Seats>,
+        entries: Vec<Option<Entry>>,
+        token: Option<u64>,
+        seat: Option<MultiSeatRef>,
+    ) -> Result<Self> {
+        let standings = entries
+            .iter()
+            .map(|entry| {
+                if entry.is_some() {
+                    Standing::Counted
+                } else {
+                    Standing::Vacant
+                }
+            })
+            .collect();
+        let state = Mutex::new(State {
+            entries,
+            standings,
+            loss: None,
+        });
+        let hold = MultiHold {
+            members,
+            owner,
+            token,
+            ended: CancellationToken::new(),
+            changed: Notify::new(),
+            state,
+            seat,
+        };
+        let entry = Self(Arc::new(hold));
+        entry.check()?;
+        entry
+            .0
+            .seat
+            .as_ref()
+            .inspect(|seat| seat.lock().push(Arc::downgrade(&entry.0)));
+        repair::supervise(&entry.0);
+        Ok(entry)
+    }
+
+    /// A hold of this seat's owner, lost or not, whose guard is alive.
+    pub(super) fn held_at(seat: &MultiSeatRef) -> Option<Arc<MultiHold>> {
+        let holds = seat.lock();
+        holds.iter().find_map(Weak::upgrade)
+    }
+
+    pub(crate) fn members(&self) -> &Members {
+        &self.0.members
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.0.assess().map(drop)
+    }
+
+    pub(crate) fn ended(&self) -> CancellationToken {
+        self.0.ended.clone()
+    }
+
+    pub(crate) fn token(&self) -> Option<u64> {
+        self.0.token
+    }
+
+    pub(crate) fn reenter(&self) -> impl Future<Output = Result<Self>> + Send + use<> {
+        self.0.clone().reenter(self.0.members.clone())
+    }
+
+    pub(crate) async fn extend(&self, lease: Duration) -> Result<()> {
+        self.0
+            .ask_counted(|entry| entry.extend(lease))
+            .await
+            .map(drop)
+    }
+
+    pub(crate) async fn release(self) -> Result<()> {
+        let hold = &self.0;
+        let verdict = self.check();
+        let (entries, standings) = hold.end();
+        let releases = entries
+            .into_iter()
+            .map(|entry| entry.map(Entry::release))
+            .collect();
+        let keeps =
+            |answers: &Answers<()>| hold.keeps(&standings, |member| answers.succeeded(member));
+        let answers = fan_out(releases, RELEASE_GRACE, |answers| {
+            verdict.is_err() || keeps(answers)
+        })
+        .await;
+        verdict?;
+        if keeps(&answers) {
+            Ok(())
+        } else {
+            Err(hold.shortfall(&standings, &answers))
+        }
+    }
+
+    pub(crate) fn leave_to_expire(self) {
+        self.0
+            .end()
+            .0
+            .into_iter()
+            .flatten()
+            .for_each(Entry::leave_to_expire);
+    }
+}
+
+impl Drop for MultiEntry {
+    fn drop(&mut self) {
+        drop(self.0.end());
+    }
+}
+
+impl MultiHold {
+    /// Brings the state up to date with the members' holds, and gives it unless the lock is lost.
+    pub(super) fn assess(&self) -> Result<MutexGuard<'_, State>> {
+        let mut state = self.state.lock();
+        if let Some(loss) = &state.loss {
+            return Err(loss.clone());
+        }
+        if state.entries.is_empty() {
+            return Err(self.members.lost("it has been released"));
+        }
+        let losses: Vec<_> = state
+            .entries
+            .iter()
+            .map(|entry| entry.as_ref().and_then(|entry| entry.hold.loss()))
+            .collect();
+        if losses.iter().all(Option::is_none) {
+            return Ok(state);
+        }
+
+        if losses.contains(&Some(Loss::Closed))
+            || !self.keeps(&state.standings, |member| losses[member].is_none())
+        {
+            let cause = state
+                .entries
+                .iter()
+                .flatten()
+                .find_map(|entry| entry.check().err());
+            let loss = self.members.lost(format_args!(
+                "too few of its masters still have it ({})",
+                cause.map(|cause| cause.to_string()).unwrap_or_default()
+            ));
+            tracing::warn!(%loss, "lost a MultiLock");
+            // The work may still be running, so the members are kept until the guard goes.
+            state
+                .entries
+                .iter_mut()
+                .flatten()
+                .for_each(|entry| entry.set_watched(false));
+            self.ended.cancel();
+            return Err(state.loss.insert(loss).clone());
+        }
+        for member in (0..losses.len()).filter(|member| losses[*member].is_some()) {
+            (state.entries[member], state.standings[member]) = (None, Standing::Vacant);
+        }
+        self.changed.notify_waiters();
+        Ok(state)
+    }
+
+    /// `members` are the same locks as this hold's, perhaps with another lease.
+    pub(super) async fn reenter(self: Arc<Self>, members: Arc<Members>) -> Result<MultiEntry> {
+        let lease = members
+            .specs
+            .first()
+            .map(|spec| spec.admit())
+            .transpose()?
+            .flatten();
+        let entries = self.ask_counted(|entry| entry.reenter_with(lease)).await?;
+        let entries = entries.0.into_iter().map(|answer| answer?.ok()).collect();
+        MultiEntry::new(
+            members,
+            self.owner.clone(),
+            entries,
+            self.token,
+            self.seat.clone(),
+        )
+    }
+
+    /// Asks the members that count, and succeeds if enough of them do.
+    pub(super) async fn ask_counted<T, F>(
+        &self,
+        request: impl Fn(&Entry) -> F,
+    ) -> Result<Answers<T>>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let (requests, standings) = {
+            let state = self.assess()?;
+            let counted = |member: usize| {
+                state.entries[member]
+                    .as_ref()
+                    .filter(|_| state.standings[member] == Standing::Counted)
+            };
+            let requests = (0..state.entries.len()).map(|member| counted(member).map(&request));
+            (requests.collect(), state.standings.clone())
+        };
+        let keeps =
+            |answers: &Answers<T>| self.keeps(&standings, |member| answers.succeeded(member));
+        let answers = fan_out(requests, GRACE, keeps).await;
+        drop(self.assess()?);
+        if keeps(&answers) {
+            Ok(answers)
+        } else {
+            Err(self.shortfall(&standings, &answers))
+        }
+    }
+
+    fn keeps(&self, standings: &[Standing], held: impl Fn(usize) -> bool) -> bool {
+        self.members
+            .quorum
+            .keeps(|member| standings[member] == Standing::Counted && held(member))
+    }
+
+    /// A loss if the members that are gone are by themselves too many, and otherwise a failure.
+    fn shortfall<T>(&self, standings: &[Standing], answers: &Answers<T>) -> Error {
+        let is_gone = |member: usize| matches!(answers.error(member), Some(Error::Lost { .. }));
+        let failure = answers
+            .errors()
+            .find(|error| !matches!(error, Error::Lost { .. }));
+        match failure.filter(|_| self.keeps(standings, |member| !is_gone(member))) {
+            Some(failure) => failure.clone(),
+            None => self.members.lost("too few of its masters still had it"),
+        }
+    }
+
+    /// Takes the entries out for good.
+    fn end(self: &Arc<Self>) -> (Vec<Option<Entry>>, Vec<Standing>) {
+        let mut state = self.state.lock();
+        let ended = (
+            std::mem::take(&mut state.entries),
+            std::mem::take(&mut state.standings),
+        );
+        drop(state);
+        self.ended.cancel();
+        self.seat.as_ref().inspect(|seat| {
+            seat.lock()
+                .retain(|hold| hold.as_ptr() != Arc::as_ptr(self))
+        });
+        ended
+    }
+}

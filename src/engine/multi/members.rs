@@ -1,0 +1,97 @@
+use std::sync::Arc;
+
+use super::quorum::{Quorum, Rule};
+use crate::engine::LockSpec;
+use crate::{Error, Result};
+
+/// The locks of a MultiLock, checked, and in an order that does not depend on the caller's.
+pub(crate) struct Members {
+    pub(crate) specs: Vec<LockSpec>,
+    pub(super) quorum: Quorum,
+}
+
+impl Members {
+    pub(crate) fn new(rule: Rule, mut specs: Vec<LockSpec>) -> Result<Arc<Self>> {
+        specs.sort_by_cached_key(|spec| (spec.target.name().clone(), spec.target.engine.server()));
+        let Some(first) = specs.first() else {
+            return Err(Error::invalid("a MultiLock needs at least one member"));
+        };
+        let refuse = |spec: &LockSpec, cause: &str| {
+            Err(spec.target.engine.invalid(spec.target.name(), cause))
+        };
+
+        for spec in &specs {
+            if spec.lease != first.lease {
+                return refuse(spec, "the members of a MultiLock differ in their lease");
+            }
+            if spec.owner.as_ref().map(Arc::as_ptr) != first.owner.as_ref().map(Arc::as_ptr) {
+                return refuse(spec, "the members of a MultiLock differ in their owner");
+            }
+            if spec.target.kind().fenced != first.target.kind().fenced {
+                return refuse(spec, "only some members of a MultiLock are fenced");
+            }
+            if rule == Rule::Majority && spec.target.name() != first.target.name() {
+                return refuse(
+                    spec,
+                    "a majority MultiLock needs the same name on every master",
+                );
+            }
+        }
+
+        let mut names = Vec::new();
+        for masters in specs.chunk_by(|a, b| a.target.name() == b.target.name()) {
+            for (index, spec) in masters.iter().enumerate() {
+                let transport = &spec.target.engine.transport;
+                if masters.iter().take(index).any(|other| {
+                    transport.shares_master(&other.target.engine.transport, spec.target.name())
+                }) {
+                    return refuse(spec, "a MultiLock has this name twice on one master");
+                }
+            }
+            let start = names
+                .last()
+                .map_or(0, |previous: &std::ops::Range<usize>| previous.end);
+            names.push(start..start + masters.len());
+        }
+        Ok(Arc::new(Self {
+            specs,
+            quorum: Quorum { rule, names },
+        }))
+    }
+
+    pub(crate) fn rule(&self) -> Rule {
+        self.quorum.rule
+    }
+
+    /// All the names, for an error.
+    pub(crate) fn name(&self) -> String {
+        let firsts = self
+            .quorum
+            .names
+            .iter()
+            .filter_map(|masters| self.specs.get(masters.start));
+        firsts
+            .map(|spec| &**spec.target.name())
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+
+    pub(super) fn servers(&self) -> String {
+        let mut servers: Vec<_> = self
+            .specs
+            .iter()
+            .map(|spec| spec.target.engine.server())
+            .collect();
+        servers.sort();
+        servers.dedup();
+        servers.join(", ")
+    }
+
+    pub(super) fn lost(&self, cause: impl ToString) -> Error {
+        Error::Lost {
+            name: self.name(),
+            server: self.servers(),
+            cause: cause.to_string(),
+        }
+    }
+}

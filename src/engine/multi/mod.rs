@@ -1,0 +1,13 @@
+//! One lock over several masters. Each member is an ordinary hold, renewed by its own client; this
+//! module decides when enough of them are held.
+
+mod acquire;
+mod fan_out;
+mod hold;
+mod members;
+mod quorum;
+mod repair;
+
+pub(crate) use self::hold::{MultiEntry, MultiHold};
+pub(crate) use self::members::Members;
+pub(crate) use self::quorum::Rule;

@@ -1,0 +1,148 @@
+//! The task that accompanies a MultiLock's guard. It signals the loss, and takes back members that
+//! have come back empty, so that the margin is there again for the next failover.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::MultiHold;
+use super::quorum::Standing;
+use crate::Result;
+use crate::engine::acquire::AfterLoss;
+use crate::engine::{Entry, LockSpec, Patience};
+use crate::transport::Backoff;
+
+pub(super) fn supervise(hold: &Arc<MultiHold>) {
+    let Some(first) = hold.members.specs.first() else {
+        return;
+    };
+    let engines = hold.members.specs.iter().map(|spec| &spec.target.engine);
+    let period = engines
+        .clone()
+        .map(|engine| engine.settings.watchdog_timeout / 3)
+        .min()
+        .unwrap_or_default();
+    let renew_until = engines
+        .filter_map(|engine| Instant::now().checked_add(engine.settings.renewal_cap?))
+        .min();
+    let is_watched = first.lease.is_none();
+
+    // If this task dies with its runtime, nobody would be told of a loss.
+    let (hold, ended) = (hold.clone(), hold.ended.clone().drop_guard());
+    first.target.engine.runtime.spawn(async move {
+        let _ended = ended;
+        tokio::select! {
+            biased;
+            () = hold.ended.cancelled() => {}
+            _ = notice_losses(&hold) => {}
+            _ = repair(&hold, period, renew_until), if is_watched => {}
+        }
+    });
+}
+
+/// Returns when the MultiLock is lost.
+async fn notice_losses(hold: &MultiHold) -> Result<()> {
+    loop {
+        let changed = hold.changed.notified();
+        let signals: Vec<_> = hold
+            .assess()?
+            .entries
+            .iter()
+            .flatten()
+            .map(Entry::ended)
+            .collect();
+        let mut losses: FuturesUnordered<_> =
+            signals.iter().map(|signal| signal.cancelled()).collect();
+        tokio::select! {
+            _ = losses.next() => {}
+            () = changed => {}
+        }
+    }
+}
+
+async fn repair(hold: &MultiHold, period: Duration, renew_until: Option<Instant>) -> Result<()> {
+    loop {
+        let changed = hold.changed.notified();
+        if is_whole(hold)? || renew_until.is_some_and(|cap| Instant::now() > cap) {
+            changed.await;
+            continue;
+        }
+        // Starting slowly spares a short hold the cost of a member that it was granted without.
+        let mut backoff = Backoff::new(period / 16, period);
+        while !is_whole(hold)? {
+            sleep(backoff.next_delay()).await;
+            if renew_until.is_some_and(|cap| Instant::now() > cap) {
+                break;
+            }
+            let vacant = confirm(hold).await?;
+            let mut retakes: FuturesUnordered<_> = vacant
+                .into_iter()
+                .map(|member| retake(hold, member, period, renew_until))
+                .collect();
+            while let Some(is_retaken) = retakes.next().await {
+                if is_retaken {
+                    backoff = Backoff::new(period / 16, period);
+                }
+            }
+        }
+    }
+}
+
+fn is_whole(hold: &MultiHold) -> Result<bool> {
+    Ok(hold
+        .assess()?
+        .standings
+        .iter()
+        .all(|standing| *standing == Standing::Counted))
+}
+
+/// One round of confirmations. Gives the members that may now be taken again.
+async fn confirm(hold: &MultiHold) -> Result<Vec<usize>> {
+    let before = hold.assess()?.standings.clone();
+    let answers = hold.ask_counted(Entry::refresh).await;
+    let confirmed = |member: usize| {
+        answers
+            .as_ref()
+            .is_ok_and(|answers| answers.succeeded(member))
+    };
+    Ok(hold
+        .members
+        .quorum
+        .settle(&before, confirmed, &mut hold.assess()?.standings))
+}
+
+async fn retake(
+    hold: &MultiHold,
+    member: usize,
+    limit: Duration,
+    renew_until: Option<Instant>,
+) -> bool {
+    let spec = LockSpec {
+        owner: Some(hold.owner.clone()),
+        ..hold.members.specs[member].clone()
+    };
+    let take = async {
+        let entry = spec
+            .acquire_after(AfterLoss::StartAnew, &Patience::of(Duration::ZERO))
+            .await
+            .ok()?;
+        if let Some(token) = hold.token {
+            entry.raise_token(token).await.ok()?;
+        }
+        Some(entry)
+    };
+    let Ok(Some(entry)) = timeout(limit, take).await else {
+        return false;
+    };
+    renew_until.inspect(|cap| entry.hold.renew_no_longer_than(*cap));
+    let Ok(mut state) = hold.assess() else {
+        return false;
+    };
+    tracing::info!(lock = ?spec.target.name(), server = spec.target.engine.server(), "took a MultiLock's member again");
+    (state.entries[member], state.standings[member]) = (Some(entry), Standing::OnProbation);
+    hold.changed.notify_waiters();
+    true
+}

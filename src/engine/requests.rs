@@ -1,0 +1,143 @@
+//! The ways to send a request: once, or again and again until it is answered.
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, sleep};
+
+use super::Engine;
+use crate::Result;
+use crate::transport::{Backoff, Failure, FailureKind, Outcome, Reply, Request};
+
+pub(super) const MAX_NAME_BYTES: usize = 4096;
+
+/// Turns a script's reply into a type.
+pub(crate) type Reader<T> = fn(&Reply) -> Option<T>;
+
+pub(super) struct Answered<T> {
+    pub(super) answer: T,
+    /// When the try that was answered was sent. A lease counts from here.
+    pub(super) sent: Instant,
+    /// Whether an earlier try may have run as well.
+    pub(super) is_repeat: bool,
+}
+
+impl Engine {
+    /// Refuses a name that cannot be used, or a client that cannot be, before anything is written.
+    pub(crate) fn admit(
+        &self,
+        name: &str,
+        related_names: impl FnOnce() -> Vec<String>,
+    ) -> Result<()> {
+        if name.is_empty() {
+            return Err(self.invalid(name, "the name is empty"));
+        }
+        if name.len() > MAX_NAME_BYTES {
+            return Err(self.invalid(
+                name,
+                format!(
+                    "the name has {} bytes, and the limit is {MAX_NAME_BYTES}",
+                    name.len()
+                ),
+            ));
+        }
+        if let Some(stray) = self.transport.outside_slot_of(name, related_names) {
+            let cause = format!(
+                "{stray:?} falls in another cluster slot: braces in a name must form a hash tag"
+            );
+            return Err(self.invalid(name, cause));
+        }
+        if self.closed.is_cancelled() {
+            return Err(self.closed(name));
+        }
+        Ok(())
+    }
+
+    pub(super) fn read<T>(&self, outcome: Outcome, reader: Reader<T>) -> Result<T, Failure> {
+        reader(&outcome?).ok_or_else(|| {
+            self.failure(
+                FailureKind::Broken,
+                "a script gave a reply of an unknown form",
+            )
+        })
+    }
+
+    pub(super) async fn ask<T>(
+        &self,
+        request: Arc<Request>,
+        deadline: Instant,
+        reader: Reader<T>,
+    ) -> Result<T, Failure> {
+        self.read(self.transport.call(request, deadline).await, reader)
+    }
+
+    /// Sends a request that is not safe to resend.
+    pub(crate) async fn ask_once<T>(
+        &self,
+        name: &str,
+        request: Request,
+        reader: Reader<T>,
+    ) -> Result<T> {
+        let answer = self
+            .ask(Arc::new(request), self.transport.deadline(), reader)
+            .await;
+        answer.map_err(|failure| self.failed_for_good(name, &failure))
+    }
+
+    /// Sends a request that changes nothing.
+    pub(crate) async fn query<T>(
+        &self,
+        name: &str,
+        request: Request,
+        reader: Reader<T>,
+    ) -> Result<T> {
+        let answer = self
+            .ask(Arc::new(request), self.transport.deadline(), reader)
+            .await;
+        answer.map_err(|failure| self.failed(name, &failure))
+    }
+
+    /// Resends a request for one response timeout, and at least once, so for at most two in all.
+    pub(super) async fn insist<T>(
+        &self,
+        request: &Arc<Request>,
+        reader: Reader<T>,
+    ) -> Result<Answered<T>, Failure> {
+        let mut sent = Instant::now();
+        let give_up = sent + self.transport.response_timeout();
+        let mut backoff = Backoff::after_failure();
+        let (mut is_repeat, mut is_first_try) = (false, true);
+        loop {
+            match self
+                .ask(
+                    request.clone(),
+                    sent + self.transport.response_timeout(),
+                    reader,
+                )
+                .await
+            {
+                Ok(answer) => {
+                    return Ok(Answered {
+                        answer,
+                        sent,
+                        is_repeat,
+                    });
+                }
+                Err(failure)
+                    if failure.is_transient() && (is_first_try || Instant::now() < give_up) =>
+                {
+                    tracing::debug!(%failure, "resending");
+                    is_repeat |= failure.may_have_run();
+                    is_first_try = false;
+                    sleep(
+                        backoff
+                            .next_delay()
+                            .min(give_up.saturating_duration_since(Instant::now())),
+                    )
+                    .await;
+                    sent = Instant::now();
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! What an owner holds, so that it can re-enter.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::hold::Hold;
+use super::multi::MultiHold;
+use super::registry::{Registered, Registry};
+use super::target::{LockKey, Target};
+
+/// A lock, with the id of its client.
+pub(super) type SeatKey = (Arc<str>, LockKey);
+pub(super) type SeatRef = Arc<Registered<SeatKey, Seat>>;
+pub(super) type MultiSeatRef = Arc<Registered<Vec<SeatKey>, Mutex<Vec<Weak<MultiHold>>>>>;
+
+/// The state behind an `Owner`.
+#[derive(Default)]
+pub(crate) struct Seats {
+    single: Registry<SeatKey, Seat>,
+    multi: Registry<Vec<SeatKey>, Mutex<Vec<Weak<MultiHold>>>>,
+}
+
+/// One owner's place at one lock.
+#[derive(Default)]
+pub(super) struct Seat {
+    /// An owner's attempts go one at a time, or it could be refused by its own grant.
+    pub(super) turn: tokio::sync::Mutex<()>,
+    hold: Mutex<Weak<Hold>>,
+    granted: Notify,
+}
+
+impl Seats {
+    pub(super) fn at(&self, target: &Target) -> SeatRef {
+        self.single.get_or_create(key_of(target))
+    }
+
+    pub(super) fn at_all<'a>(&self, targets: impl Iterator<Item = &'a Target>) -> MultiSeatRef {
+        let mut keys: Vec<_> = targets.map(key_of).collect();
+        keys.sort();
+        self.multi.get_or_create(keys)
+    }
+}
+
+fn key_of(target: &Target) -> SeatKey {
+    (target.engine.id.clone(), target.key())
+}
+
+impl Seat {
+    /// The owner's hold, lost or not, if it still has a guard.
+    pub(super) fn hold(&self) -> Option<Arc<Hold>> {
+        let hold = self.hold.lock().upgrade();
+        hold.filter(|hold| hold.has_guards())
+    }
+
+    pub(super) fn take(&self, hold: &Arc<Hold>) {
+        *self.hold.lock() = Arc::downgrade(hold);
+        self.granted.notify_waiters();
+    }
+
+    pub(super) async fn taken(&self) {
+        loop {
+            let granted = self.granted.notified();
+            if self.hold().is_some() {
+                return;
+            }
+            granted.await;
+        }
+    }
+}

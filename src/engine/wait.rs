@@ -1,0 +1,277 @@
+//! The wait loop: attempt, subscribe, attempt again, then sleep until there is a reason to retry.
+
+use std::future::pending;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::Engine;
+use super::line::{Line, Place};
+use crate::Result;
+use crate::transport::{Backoff, Failure, Listener, Reception};
+
+/// A message can be lost, so even a subscribed waiter looks this often.
+pub(super) const FALLBACK_POLL: Duration = Duration::from_secs(5);
+/// The pace while a subscription is being made.
+const UNSUBSCRIBED_POLL: Duration = Duration::from_secs(1);
+/// The pace where no message will ever come.
+const SPIN: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(128));
+
+/// How long a caller will wait. An attempt that has begun is always seen through.
+#[derive(Debug, Clone)]
+pub(crate) struct Patience {
+    until: Option<Instant>,
+    cut_short: Option<CancellationToken>,
+}
+
+impl Patience {
+    /// Counts from now. A wait too long for the clock has no end.
+    pub(crate) fn of(wait: Duration) -> Self {
+        Self {
+            until: Instant::now()
+                .checked_add(wait)
+                .filter(|_| wait <= super::lease::MAX_LEASE),
+            cut_short: None,
+        }
+    }
+
+    pub(super) fn or_until(&self, cut_short: &CancellationToken) -> Self {
+        Self {
+            until: self.until,
+            cut_short: Some(cut_short.clone()),
+        }
+    }
+
+    pub(super) fn remaining(&self) -> Duration {
+        self.until.map_or(Duration::MAX, |until| {
+            until.saturating_duration_since(Instant::now())
+        })
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.remaining().is_zero()
+            || self
+                .cut_short
+                .as_ref()
+                .is_some_and(CancellationToken::is_cancelled)
+    }
+
+    pub(super) async fn ended(&self) {
+        tokio::select! {
+            biased;
+            () = when(self.until.map(sleep_until)) => {}
+            () = when(self.cut_short.as_ref().map(CancellationToken::cancelled)) => {}
+        }
+    }
+}
+
+/// Someone who wants what Redis may refuse.
+pub(super) trait Contender: Send {
+    type Prize: Send;
+
+    /// Whether what refuses this contender refuses everyone in its line, as does its own grant.
+    fn is_exclusive(&self) -> bool;
+
+    fn channel(&self) -> Option<String>;
+
+    /// Takes a lock that was handed over, if that needs no request.
+    fn take_gift(&mut self, _line: &Line) -> Option<Self::Prize> {
+        None
+    }
+
+    /// An error ends the wait.
+    fn attempt(
+        &mut self,
+        deadline: Instant,
+    ) -> impl Future<Output = Result<Attempt<Self::Prize>>> + Send;
+
+    /// Returns once this contender need not wait its turn, because its owner has the lock.
+    fn invited(&self) -> impl Future<Output = ()> + Send {
+        pending()
+    }
+
+    /// When a prize that was just won will be free again, if no message says so.
+    fn lease(&self) -> Option<Duration> {
+        None
+    }
+}
+
+pub(super) enum Attempt<P> {
+    Won(P),
+    /// With the time after which to retry even without a message.
+    Refused(Option<Duration>),
+    Failed(Failure),
+}
+
+/// What a waiter knows between attempts. Each head of a line leaves it to the next.
+#[derive(Default)]
+pub(super) struct Vigil {
+    listener: Option<Listener>,
+    /// When to attempt if nothing happens. `None` is at once.
+    next_attempt: Option<Instant>,
+}
+
+impl Engine {
+    /// Waits in `place` if there is one, and on its own otherwise.
+    pub(super) async fn wait<C: Contender>(
+        &self,
+        name: &str,
+        place: Option<Place>,
+        mut contender: C,
+        patience: &Patience,
+    ) -> Result<C::Prize> {
+        let wait = async {
+            if let Some(Place(line)) = &place {
+                tokio::select! {
+                    biased;
+                    () = contender.invited() => {}
+                    mut vigil = line.head.lock() => {
+                        return self.contend(name, Some(line), &mut vigil, &mut contender, patience).await;
+                    }
+                    // If Redis has not said that the lock is held, one attempt finds the real cause.
+                    () = patience.ended() => if line.is_held() {
+                        return Err(self.busy(name));
+                    },
+                }
+            }
+            self.contend(name, None, &mut Vigil::default(), &mut contender, patience)
+                .await
+        };
+        tokio::select! {
+            biased;
+            prize = wait => prize,
+            () = self.closed.cancelled() => Err(self.closed(name)),
+        }
+    }
+
+    async fn contend<C: Contender>(
+        &self,
+        name: &str,
+        line: Option<&Line>,
+        vigil: &mut Vigil,
+        contender: &mut C,
+        patience: &Patience,
+    ) -> Result<C::Prize> {
+        let (mut spin, mut retry) = (SPIN, Backoff::after_failure());
+        let mut has_warned = false;
+        if !contender.is_exclusive() {
+            vigil.next_attempt = None;
+        }
+        loop {
+            if let Some(next_attempt) = vigil.next_attempt {
+                let invited = contender.invited();
+                let asleep = async {
+                    tokio::select! {
+                        biased;
+                        () = when(line.map(Line::news)) => true,
+                        () = invited => true,
+                        () = when(vigil.listener.as_mut().map(Listener::woken)) => true,
+                        () = sleep_until(next_attempt) => true,
+                        () = patience.ended() => false,
+                    }
+                };
+                if !asleep.instrument(tracing::debug_span!("wait")).await {
+                    return Err(self.busy(name));
+                }
+            }
+            // Should this waiter be cancelled now, the next head must not sleep on what it has heard.
+            vigil.next_attempt = None;
+
+            let attempt = self.attempt(name, line, vigil, contender).await?;
+            let is_held = matches!(attempt, Attempt::Refused(_))
+                || matches!(attempt, Attempt::Won(_)) && contender.is_exclusive();
+            line.inspect(|line| line.note_attempt(is_held, matches!(attempt, Attempt::Won(_))));
+            match attempt {
+                Attempt::Won(prize) => {
+                    if is_held && vigil.reception() == Reception::Live {
+                        vigil.plan(contender.lease(), FALLBACK_POLL);
+                    }
+                    return Ok(prize);
+                }
+                Attempt::Refused(_) if patience.has_ended() => return Err(self.busy(name)),
+                Attempt::Refused(hint) => {
+                    tracing::debug!(?hint, "waiting");
+                    if vigil.listener.is_none() {
+                        vigil.listener = contender
+                            .channel()
+                            .map(|channel| self.transport.listen(channel));
+                    }
+                    let poll = match vigil.reception() {
+                        Reception::Live => FALLBACK_POLL,
+                        Reception::Pending => UNSUBSCRIBED_POLL,
+                        Reception::Denied => spin.next_delay(),
+                    };
+                    vigil.plan(hint, poll);
+                }
+                Attempt::Failed(failure) => {
+                    if failure.is_transient() && !patience.has_ended() {
+                        if !std::mem::replace(&mut has_warned, true) {
+                            tracing::warn!(lock = ?name, %failure, "an acquire failed, and will be retried while the caller waits");
+                        }
+                        tokio::select! {
+                            () = sleep(retry.next_delay()) => continue,
+                            () = patience.ended() => {}
+                        }
+                    }
+                    return Err(self.failed(name, &failure));
+                }
+            }
+        }
+    }
+
+    async fn attempt<C: Contender>(
+        &self,
+        name: &str,
+        line: Option<&Line>,
+        vigil: &mut Vigil,
+        contender: &mut C,
+    ) -> Result<Attempt<C::Prize>> {
+        let deadline = self.transport.deadline();
+        if let Err(failure) = self.releases_finished(name, deadline).await {
+            return Ok(Attempt::Failed(failure));
+        }
+        if self.closed.is_cancelled() {
+            return Err(self.closed(name));
+        }
+        if let Some(line) = line {
+            if let Some(pause_end) = line.begin_attempt() {
+                sleep_until(pause_end).await;
+            }
+            if let Some(prize) = contender.take_gift(line) {
+                return Ok(Attempt::Won(prize));
+            }
+        }
+        // This attempt sees whatever has been announced so far.
+        vigil
+            .listener
+            .iter_mut()
+            .for_each(Listener::forget_wake_ups);
+        contender.attempt(deadline).await
+    }
+}
+
+impl Vigil {
+    fn reception(&self) -> Reception {
+        self.listener
+            .as_ref()
+            .map_or(Reception::Denied, Listener::reception)
+    }
+
+    fn plan(&mut self, hint: Option<Duration>, poll: Duration) {
+        // A key with 0 ms left is still there.
+        let delay = hint.map_or(poll, |hint| {
+            poll.min(hint.saturating_add(Duration::from_millis(1)))
+        });
+        self.next_attempt = Some(Instant::now() + delay);
+    }
+}
+
+/// Awaits `event`, or nothing for ever.
+pub(super) async fn when(event: Option<impl Future<Output = ()>>) {
+    match event {
+        Some(event) => event.await,
+        None => pending().await,
+    }
+}

@@ -1,0 +1,113 @@
+/// The result of this crate's operations.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. The message names the lock, the server and the cause, and never a
+/// password.
+///
+/// ```no_run
+/// # async fn example(lock: redisson_locks::Lock) -> redisson_locks::Result<()> {
+/// use redisson_locks::Error;
+///
+/// match lock.try_lock().await {
+///     Ok(guard) => guard.unlock().await?,
+///     Err(Error::Busy { .. }) => println!("another instance is at it"),
+///     Err(other) => return Err(other),
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Another owner had the lock for as long as the caller would wait.
+    #[error("lock {name:?} on {server} is busy")]
+    #[non_exhaustive]
+    Busy {
+        /// The lock's name.
+        name: String,
+        /// Where the lock lives.
+        server: String,
+    },
+
+    /// The hold has ended without a release, so another owner may have the lock.
+    #[error("lock {name:?} on {server} was lost: {cause}")]
+    #[non_exhaustive]
+    Lost {
+        /// The lock's name.
+        name: String,
+        /// Where the lock lives.
+        server: String,
+        /// What ended the hold.
+        cause: String,
+    },
+
+    /// The client was closed, or its runtime has shut down.
+    #[error("lock {name:?} on {server} is out of reach: the client is closed")]
+    #[non_exhaustive]
+    Closed {
+        /// The lock's name.
+        name: String,
+        /// Where the lock lives.
+        server: String,
+    },
+
+    /// A URL, setting, name or count cannot be used, or the key holds other data. Nothing in Redis
+    /// has changed.
+    #[error("invalid input{}{}: {cause}", for_lock(.name), on(.server))]
+    #[non_exhaustive]
+    InvalidInput {
+        /// The lock's name, if the input was for a lock. One that is too long is cut short.
+        name: Option<String>,
+        /// Where the lock lives, if the input was for a lock.
+        server: Option<String>,
+        /// What is wrong.
+        cause: String,
+    },
+
+    /// Redis could not be reached, did not answer in time or refused the request. Whatever a failed
+    /// acquire may have taken is released in the background.
+    #[error("Redis at {server} failed{}: {cause}", for_lock(.name))]
+    #[non_exhaustive]
+    Redis {
+        /// The lock's name, if the request was for a lock.
+        name: Option<String>,
+        /// The server that was asked.
+        server: String,
+        /// What went wrong.
+        cause: String,
+    },
+
+    /// A request that is not safe to resend may or may not have taken effect.
+    #[error("a request for lock {name:?} on {server} may or may not have taken effect: {cause}")]
+    #[non_exhaustive]
+    OutcomeUnknown {
+        /// The lock's name.
+        name: String,
+        /// The server that was asked.
+        server: String,
+        /// Why there is no answer.
+        cause: String,
+    },
+}
+
+impl Error {
+    pub(crate) fn invalid(cause: impl Into<String>) -> Self {
+        Self::InvalidInput {
+            name: None,
+            server: None,
+            cause: cause.into(),
+        }
+    }
+}
+
+fn for_lock(name: &Option<String>) -> String {
+    name.as_ref()
+        .map(|name| format!(" for lock {name:?}"))
+        .unwrap_or_default()
+}
+
+fn on(server: &Option<String>) -> String {
+    server
+        .as_ref()
+        .map(|server| format!(" on {server}"))
+        .unwrap_or_default()
+}

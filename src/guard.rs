@@ -1,0 +1,186 @@
+use std::fmt;
+use std::time::Duration;
+
+use futures_util::future::Either;
+use tokio_util::sync::CancellationToken;
+
+use crate::Result;
+use crate::engine::Entry;
+use crate::engine::multi::MultiEntry;
+
+/// Proof that a lock is held, until [`check`](Self::check) says otherwise.
+///
+/// Unlike a local lock, this one can be lost: its lease ends if Redis is out of reach for too long.
+/// The guard is told before that can happen, by its own clock.
+///
+/// Dropping the guard releases the lock in the background, which needs a running runtime. Before a
+/// process exits, call [`unlock`](Self::unlock) or [`Client::close`](crate::Client::close).
+///
+/// ```no_run
+/// # async fn rebuild_index() {}
+/// # async fn example(lock: redisson_locks::Lock) -> redisson_locks::Result<()> {
+/// let guard = lock.lock().await?;
+/// guard.run_until_lost(rebuild_index()).await?;
+/// guard.unlock().await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "the lock is released as soon as its guard is dropped"]
+pub struct Guard(Held);
+
+enum Held {
+    Single(Entry),
+    Multi(MultiEntry),
+}
+
+/// Evaluates one expression for either kind of entry.
+macro_rules! either {
+    ($held:expr, $entry:ident => $body:expr) => {
+        match $held {
+            Held::Single($entry) => $body,
+            Held::Multi($entry) => $body,
+        }
+    };
+}
+
+impl Guard {
+    pub(crate) fn single(entry: Entry) -> Self {
+        Self(Held::Single(entry))
+    }
+
+    pub(crate) fn multi(entry: MultiEntry) -> Self {
+        Self(Held::Multi(entry))
+    }
+
+    /// Releases the lock, or one count of it if it was re-entered, and says whether it was held to
+    /// the end. It takes at most two response timeouts.
+    ///
+    /// # Errors
+    ///
+    /// [`Lost`](crate::Error::Lost) if the hold had ended before, so that the work may have
+    /// overlapped another holder's. [`Redis`](crate::Error::Redis) if the release was not
+    /// confirmed: it is then retried in the background, and the lock is no longer renewed.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the release goes on in the background.
+    pub async fn unlock(self) -> Result<()> {
+        either!(self.0, entry => entry.release().await)
+    }
+
+    /// Enters the same hold once more, on the same terms. The lock is released with its last guard.
+    ///
+    /// # Errors
+    ///
+    /// [`Lost`](crate::Error::Lost) if the hold is gone, [`Redis`](crate::Error::Redis) if the
+    /// re-entry was not confirmed within two response timeouts, and
+    /// [`InvalidInput`](crate::Error::InvalidInput) for a kind of lock that is not reentrant.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, its count is taken back.
+    pub fn reenter(&self) -> impl Future<Output = Result<Self>> + Send + 'static + use<> {
+        let reentry = match &self.0 {
+            Held::Single(entry) => Either::Left(entry.reenter()),
+            Held::Multi(entry) => Either::Right(entry.reenter()),
+        };
+        async move {
+            match reentry {
+                Either::Left(entry) => entry.await.map(Self::single),
+                Either::Right(entry) => entry.await.map(Self::multi),
+            }
+        }
+    }
+
+    /// Succeeds while the hold can be relied on. It reads the clock and does no I/O, so it is cheap
+    /// enough to call before every step that needs the lock.
+    ///
+    /// # Errors
+    ///
+    /// [`Lost`](crate::Error::Lost), with the cause. A loss is final.
+    pub fn check(&self) -> Result<()> {
+        either!(&self.0, entry => entry.check())
+    }
+
+    /// Completes once the hold protects nothing any more: when it is lost, or, if the future
+    /// outlives the guards, when they have gone.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future has no effect.
+    pub fn lost(&self) -> impl Future<Output = ()> + Send + 'static + use<> {
+        self.ended().cancelled_owned()
+    }
+
+    /// A token that is cancelled when [`lost`](Self::lost) completes. Cancelling it does not affect
+    /// the lock.
+    pub fn cancellation_token(&self) -> CancellationToken {
+        self.ended().child_token()
+    }
+
+    /// Runs `work`, and drops it if the lock is lost. The hold is checked before each poll, the
+    /// first included. Work that has finished returns its output; [`unlock`](Self::unlock) then says
+    /// whether the hold lasted.
+    ///
+    /// # Errors
+    ///
+    /// [`Lost`](crate::Error::Lost).
+    ///
+    /// # Cancel safety
+    ///
+    /// As safe as `work` is. Dropping it does not recall what it has already sent, such as a commit.
+    pub async fn run_until_lost<F: IntoFuture>(&self, work: F) -> Result<F::Output> {
+        let mut work = std::pin::pin!(work.into_future());
+        let mut lost = std::pin::pin!(futures_util::FutureExt::fuse(self.lost()));
+        std::future::poll_fn(|cx| {
+            // Only for its wake-up: `check` also sees a deadline that the timer has yet to reach.
+            let _ = lost.as_mut().poll(cx);
+            self.check()?;
+            work.as_mut().poll(cx).map(Ok)
+        })
+        .await
+    }
+
+    /// Makes the hold last at least `lease` from now. It is never shortened.
+    ///
+    /// # Errors
+    ///
+    /// [`Lost`](crate::Error::Lost) if the hold is gone, [`InvalidInput`](crate::Error::InvalidInput)
+    /// for a lease out of range, and [`Redis`](crate::Error::Redis) if the extension was not
+    /// confirmed within two response timeouts. The hold then keeps its old deadline.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the hold keeps its old deadline, though Redis may have extended it.
+    pub async fn extend(&self, lease: Duration) -> Result<()> {
+        either!(&self.0, entry => entry.extend(lease).await)
+    }
+
+    /// Gives up the guard without a release, so that the lock stays taken until its lease ends.
+    /// Renewal ends with the hold's last guard, and after that not even the same owner re-enters.
+    pub fn leave_to_expire(self) {
+        either!(self.0, entry => entry.leave_to_expire());
+    }
+
+    /// For a fenced lock, a number that is larger than any earlier holder's. Storage that refuses
+    /// writes with a smaller token than it has seen is safe even from a holder that was paused.
+    pub fn fencing_token(&self) -> Option<u64> {
+        either!(&self.0, entry => entry.token())
+    }
+
+    fn ended(&self) -> CancellationToken {
+        either!(&self.0, entry => entry.ended())
+    }
+}
+
+impl fmt::Debug for Guard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match &self.0 {
+            Held::Single(entry) => entry.target().name().to_string(),
+            Held::Multi(entry) => entry.members().name(),
+        };
+        f.debug_struct("Guard")
+            .field("lock", &name)
+            .field("held", &self.check().is_ok())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,148 @@
+use std::fmt;
+use std::time::Duration;
+
+use crate::engine::{LockSpec, Patience, Target};
+use crate::{Guard, LockStatus, Owner, Result};
+
+/// A handle to one lock in Redis, of any kind. It is cheap to make and to clone, and holds nothing.
+///
+/// By default the watchdog renews a hold for as long as its guard lives, and each acquire is an
+/// owner of its own.
+///
+/// ```no_run
+/// # use std::time::Duration;
+/// # async fn example(client: redisson_locks::Client) -> redisson_locks::Result<()> {
+/// let report = client.mutex("report").with_lease(Duration::from_secs(60));
+/// let guard = report.try_lock_for(Duration::from_secs(5)).await?;
+/// guard.unlock().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use = "a handle locks nothing until it is asked to"]
+pub struct Lock {
+    pub(crate) spec: LockSpec,
+}
+
+impl Lock {
+    pub(crate) fn new(target: Target) -> Self {
+        Self {
+            spec: LockSpec {
+                target,
+                lease: None,
+                owner: None,
+            },
+        }
+    }
+
+    /// Acquires on behalf of `owner`, which re-enters the lock if it already holds it through the
+    /// same client.
+    pub fn owned_by(mut self, owner: &Owner) -> Self {
+        self.spec.owner = Some(owner.seats.clone());
+        self
+    }
+
+    /// Holds for `lease` at most, with no renewal. The range is 3 ms to 3,650 days. The guard counts
+    /// as lost a little sooner, by 1% + 2 ms, to allow for the server's clock.
+    pub fn with_lease(mut self, lease: Duration) -> Self {
+        self.spec.lease = Some(lease);
+        self
+    }
+
+    /// The lock's key in Redis.
+    pub fn name(&self) -> &str {
+        self.spec.target.name()
+    }
+
+    /// Waits for the lock for as long as it takes, also while Redis cannot be reached.
+    ///
+    /// # Errors
+    ///
+    /// As for [`try_lock_for`](Self::try_lock_for), but never [`Busy`](crate::Error::Busy).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in the queue. A grant that was on its way is released.
+    pub fn lock(&self) -> impl Future<Output = Result<Guard>> + Send + 'static + use<> {
+        self.try_lock_for(Duration::MAX)
+    }
+
+    /// Makes one attempt, ahead of this client's waiters.
+    ///
+    /// # Errors
+    ///
+    /// As for [`try_lock_for`](Self::try_lock_for).
+    ///
+    /// # Cancel safety
+    ///
+    /// A grant that was on its way when the future was dropped is released.
+    pub fn try_lock(&self) -> impl Future<Output = Result<Guard>> + Send + 'static + use<> {
+        self.try_lock_for(Duration::ZERO)
+    }
+
+    /// Waits for the lock for `wait`, counted from the first poll. Zero is one attempt, and
+    /// [`Duration::MAX`] has no end. An attempt that is under way when the time is up is seen
+    /// through, which can take one [response timeout](crate::ClientBuilder::response_timeout) more.
+    ///
+    /// # Errors
+    ///
+    /// - [`Busy`](crate::Error::Busy) if another owner still has the lock.
+    /// - [`Redis`](crate::Error::Redis) at once if the server refuses the request, and at the end of
+    ///   the wait if it still cannot be reached.
+    /// - [`InvalidInput`](crate::Error::InvalidInput) for a name or lease that cannot be used, or a
+    ///   key of another type.
+    /// - [`Lost`](crate::Error::Lost) if the owner still has a guard of a hold that is gone.
+    /// - [`Closed`](crate::Error::Closed) if the client is closed.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future gives up its place in the queue. A grant that was on its way is released.
+    pub fn try_lock_for(
+        &self,
+        wait: Duration,
+    ) -> impl Future<Output = Result<Guard>> + Send + 'static + use<> {
+        let spec = self.spec.clone();
+        async move { spec.acquire(&Patience::of(wait)).await.map(Guard::single) }
+    }
+
+    /// Reads the holders, their counts and the time left from the master.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::Error::InvalidInput) if the key is not a lock of this kind,
+    /// [`Redis`](crate::Error::Redis) and [`Closed`](crate::Error::Closed).
+    pub async fn inspect(&self) -> Result<LockStatus> {
+        let target = &self.spec.target;
+        LockStatus::new(target.inspect().await?).ok_or_else(|| {
+            target
+                .engine
+                .invalid(self.name(), "the key holds data that is not a lock's")
+        })
+    }
+
+    /// Frees the lock whoever holds it, wakes its waiters, and says whether it was held.
+    ///
+    /// This breaks exclusion: the holder goes on until its next renewal finds the lock gone.
+    ///
+    /// # Errors
+    ///
+    /// [`OutcomeUnknown`](crate::Error::OutcomeUnknown) if the reply was lost. The request is never
+    /// resent, since it could free the next holder's lock. Otherwise as for [`inspect`](Self::inspect).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the lock may or may not be freed.
+    pub async fn force_unlock(&self) -> Result<bool> {
+        self.spec.target.force_unlock().await
+    }
+}
+
+impl fmt::Debug for Lock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let LockSpec { target, lease, .. } = &self.spec;
+        f.debug_struct("Lock")
+            .field("name", target.name())
+            .field("kind", &target.kind().label)
+            .field("lease", lease)
+            .finish_non_exhaustive()
+    }
+}

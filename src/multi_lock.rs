@@ -1,0 +1,117 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::engine::Patience;
+use crate::engine::multi::{Members, Rule};
+use crate::{Guard, Lock, Result};
+
+/// Several locks that are taken as one: the same name on independent masters, so that a failover
+/// cannot grant it twice, or different names that are needed together.
+///
+/// Once granted, a name stays held while at least half of its masters, rounded up, confirm it. Under
+/// the watchdog, a master that comes back empty is locked again. The order of the members does not
+/// matter. Their lease and owner, which must agree, are the MultiLock's.
+///
+/// ```no_run
+/// # use redisson_locks::{Client, MultiLock};
+/// # async fn example(masters: Vec<Client>) -> redisson_locks::Result<()> {
+/// let stock = MultiLock::all(masters.iter().map(|client| client.mutex("stock:42")))?;
+/// let guard = stock.lock().await?;
+/// guard.unlock().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use = "a handle locks nothing until it is asked to"]
+pub struct MultiLock {
+    members: Arc<Members>,
+}
+
+impl MultiLock {
+    /// A lock that needs every member: Java's `getMultiLock`. It cannot be taken while a master is
+    /// down, but a hold outlives the failover of any one.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::Error::InvalidInput) if there are no members, if one name is there
+    /// twice on one master, or if the members differ in lease, in owner or in being fenced.
+    pub fn all(members: impl IntoIterator<Item = Lock>) -> Result<Self> {
+        Self::new(Rule::All, members)
+    }
+
+    /// A lock that needs more than half of the members, reachable or not: Java's `RedissonRedLock`.
+    /// It can be taken while a minority is down, but a bare majority has no margin for a failover.
+    ///
+    /// # Errors
+    ///
+    /// As for [`all`](Self::all), and if the members have more than one name.
+    pub fn majority(members: impl IntoIterator<Item = Lock>) -> Result<Self> {
+        Self::new(Rule::Majority, members)
+    }
+
+    fn new(rule: Rule, members: impl IntoIterator<Item = Lock>) -> Result<Self> {
+        Ok(Self {
+            members: Members::new(rule, members.into_iter().map(|lock| lock.spec).collect())?,
+        })
+    }
+
+    /// Waits for the lock for as long as it takes, also while masters cannot be reached.
+    ///
+    /// # Errors
+    ///
+    /// As for [`try_lock_for`](Self::try_lock_for), but never [`Busy`](crate::Error::Busy).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future releases the members that it had won.
+    pub fn lock(&self) -> impl Future<Output = Result<Guard>> + Send + 'static + use<> {
+        self.try_lock_for(Duration::MAX)
+    }
+
+    /// Makes one attempt on every member.
+    ///
+    /// # Errors
+    ///
+    /// As for [`try_lock_for`](Self::try_lock_for).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future releases the members that it had won.
+    pub fn try_lock(&self) -> impl Future<Output = Result<Guard>> + Send + 'static + use<> {
+        self.try_lock_for(Duration::ZERO)
+    }
+
+    /// Waits for the lock for `wait`. Zero is one attempt, and [`Duration::MAX`] has no end. A round
+    /// that is under way when the time is up is seen through.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Lock::try_lock_for`]. It is [`Redis`](crate::Error::Redis) if the members that
+    /// failed are by themselves too many for a grant, and otherwise [`Busy`](crate::Error::Busy).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future releases the members that it had won.
+    pub fn try_lock_for(
+        &self,
+        wait: Duration,
+    ) -> impl Future<Output = Result<Guard>> + Send + 'static + use<> {
+        let members = self.members.clone();
+        async move { members.acquire(&Patience::of(wait)).await.map(Guard::multi) }
+    }
+}
+
+impl fmt::Debug for MultiLock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let members: Vec<_> = self
+            .members
+            .specs
+            .iter()
+            .map(|spec| Lock { spec: spec.clone() })
+            .collect();
+        f.debug_struct("MultiLock")
+            .field("rule", &self.members.rule())
+            .field("members", &members)
+            .finish()
+    }
+}

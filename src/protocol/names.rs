@@ -1,0 +1,13 @@
+//! How Redisson derives the names of further keys and channels from a lock's name. It tests only
+//! for a `{`, not for a valid hash tag, and so must we.
+
+pub(super) fn prefixed(prefix: &str, name: &str) -> String {
+    match name.contains('{') {
+        true => [prefix, ":", name].concat(),
+        false => [prefix, ":{", name, "}"].concat(),
+    }
+}
+
+pub(super) fn lock_channel(name: &str) -> String {
+    prefixed("redisson_lock__channel", name)
+}

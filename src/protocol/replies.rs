@@ -1,0 +1,89 @@
+//! What the scripts answer. Each reader gives `None` for a reply that no script of ours sends.
+
+use std::time::Duration;
+
+use crate::transport::Reply;
+
+/// The answer to a request for something that another may hold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Admission {
+    Granted {
+        token: Option<u64>,
+    },
+    /// The hint is when it will be free even if no message says so.
+    Refused {
+        hint: Option<Duration>,
+    },
+}
+
+impl Admission {
+    pub(crate) fn read(reply: &Reply) -> Option<Self> {
+        let (granted, number) = flag_and_number(reply)?;
+        let number = number.and_then(|number| u64::try_from(number).ok());
+        Some(if granted {
+            Self::Granted { token: number }
+        } else {
+            Self::Refused {
+                hint: number.map(Duration::from_millis),
+            }
+        })
+    }
+}
+
+/// The answer to a request that takes effect only under a condition, most often that the caller's
+/// field is still there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Effect {
+    pub(crate) applied: bool,
+    /// What the script's header says that it reports.
+    pub(crate) number: i64,
+}
+
+impl Effect {
+    pub(crate) fn read(reply: &Reply) -> Option<Self> {
+        flag_and_number(reply).map(|(applied, number)| Self {
+            applied,
+            number: number.unwrap_or(0),
+        })
+    }
+}
+
+/// Who holds a lock, and for how long.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Holders {
+    pub(crate) ttl: Option<Duration>,
+    /// Each owner, with its count if what is stored for it is one.
+    pub(crate) counts: Vec<(String, Option<u64>)>,
+}
+
+impl Holders {
+    pub(crate) fn read(reply: &Reply) -> Option<Self> {
+        let (ttl, pairs) = reply.items()?.split_first()?;
+        let counts = pairs.chunks(2).map(|pair| {
+            let [owner, count] = pair else { return None };
+            Some((
+                String::from_utf8_lossy(owner.bytes()?).into_owned(),
+                count.integer().and_then(|count| count.try_into().ok()),
+            ))
+        });
+        Some(Self {
+            ttl: u64::try_from(ttl.integer()?)
+                .ok()
+                .map(Duration::from_millis),
+            counts: counts.collect::<Option<_>>()?,
+        })
+    }
+}
+
+/// Whether a reply says that the script wrote, so that replicas have something to acknowledge.
+pub(crate) fn wrote(reply: &Reply) -> bool {
+    flag_and_number(reply).is_some_and(|(flag, _)| flag)
+}
+
+fn flag_and_number(reply: &Reply) -> Option<(bool, Option<i64>)> {
+    match reply.items()? {
+        [Reply::Integer(flag @ (0 | 1))] => Some((*flag == 1, None)),
+        [Reply::Integer(flag @ (0 | 1)), number] => Some((*flag == 1, Some(number.integer()?))),
+        _ => None,
+    }
+}

@@ -1,0 +1,58 @@
+use std::fmt;
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+/// Where one server listens.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Address {
+    Tcp { host: String, port: u16 },
+    Unix(PathBuf),
+}
+
+impl Address {
+    /// Spells each host in one way, so that equal addresses compare equal.
+    pub(crate) fn tcp(host: &str, port: u16) -> Self {
+        let host = host.trim_start_matches('[').trim_end_matches(']');
+        let host = host
+            .parse::<IpAddr>()
+            .map_or_else(|_| host.to_ascii_lowercase(), |ip| ip.to_string());
+        Self::Tcp { host, port }
+    }
+
+    /// Reads `host:port` as servers announce it. They leave out the host to mean their own.
+    pub(super) fn announced(text: &str, announcer: &Address) -> Option<Self> {
+        let (host, port) = text.rsplit_once(':')?;
+        let host = match (host, announcer) {
+            ("" | "?", Self::Tcp { host, .. }) => host,
+            _ => host,
+        };
+        Some(Self::tcp(host, port.parse().ok()?))
+    }
+
+    /// Whether the two are plainly one server. Names are not resolved.
+    pub(super) fn is_same_server(&self, other: &Self) -> bool {
+        let is_local = |host: &str| matches!(host, "localhost" | "127.0.0.1" | "::1");
+        match (self, other) {
+            (
+                Self::Tcp { host, port },
+                Self::Tcp {
+                    host: other_host,
+                    port: other_port,
+                },
+            ) => {
+                port == other_port && (host == other_host || is_local(host) && is_local(other_host))
+            }
+            _ => self == other,
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp { host, port } if host.contains(':') => write!(f, "[{host}]:{port}"),
+            Self::Tcp { host, port } => write!(f, "{host}:{port}"),
+            Self::Unix(path) => write!(f, "{}", path.display()),
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! One socket, as one fred client that never reconnects, resends or follows a redirect.
+//!
+//! Left to itself fred runs a script twice after a reconnect, and sends a WAIT down a different
+//! socket than the write that it should cover. Here a broken connection stays broken, and
+//! [`Link`](super::link::Link) makes the next one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::time::Duration;
+
+use fred::clients::Client;
+use fred::error::{Error as FredError, ErrorKind};
+use fred::interfaces::{ClientLike, EventInterface, PubsubInterface};
+use fred::socket2::TcpKeepalive;
+use fred::types::config::{Config, ConnectionConfig, PerformanceConfig, ServerConfig, TcpConfig};
+use fred::types::{ClusterHash, CustomCommand, Message, Value};
+use tokio::sync::broadcast;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Address, Credentials, Failure, FailureKind, Reply, Tls};
+
+/// How often a connection is checked, so that a silent one is noticed while idle.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+const MESSAGE_BACKLOG: usize = 1024;
+
+/// What it takes to open a connection, apart from the address.
+#[derive(Debug, Clone)]
+pub(super) struct Dialer {
+    pub(super) credentials: Option<Credentials>,
+    pub(super) database: u32,
+    pub(super) tls: Option<Tls>,
+    pub(super) timeout: Duration,
+    /// The longest that the server may block a connection on purpose, in a WAIT.
+    pub(super) longest_block: Duration,
+    pub(super) runtime: tokio::runtime::Handle,
+}
+
+pub(super) struct Connection {
+    pub(super) address: Address,
+    client: Client,
+    closed: CancellationToken,
+    retired: AtomicBool,
+    next_echo: AtomicI64,
+    /// The answer to HELLO, which proxies may refuse.
+    greeting: Reply,
+}
+
+impl Connection {
+    pub(super) async fn open(
+        dialer: &Dialer,
+        address: Address,
+        for_messages: bool,
+    ) -> Result<Arc<Self>, Failure> {
+        let client = fred_client(dialer, &address, for_messages);
+        let mut router = AbortOnDropHandle::new(client.connect());
+        let mut connection = Self {
+            address,
+            client,
+            closed: CancellationToken::new(),
+            retired: AtomicBool::new(false),
+            next_echo: AtomicI64::new(1),
+            greeting: Reply::Nil,
+        };
+        let greeting = tokio::select! {
+            biased;
+            ended = &mut router => Err(match ended {
+                Ok(Err(error)) => failure_to_connect(&connection.address, &error),
+                _ => connection.failure(FailureKind::Unavailable, "the server closed the connection"),
+            }),
+            greeting = connection.greet(dialer) => greeting,
+        };
+        connection.greeting =
+            greeting.map_err(|failure| failure.with_effect(false).during("cannot connect"))?;
+
+        let connection = Arc::new(connection);
+        let closed = connection.closed.clone().drop_guard();
+        let heartbeat = heartbeat(
+            connection.client.clone(),
+            dialer.timeout + dialer.longest_block,
+        );
+        let close_requested = connection.closed.clone().cancelled_owned();
+        dialer.runtime.spawn(async move {
+            let _closed = closed;
+            tokio::select! {
+                _ = router => {}
+                () = heartbeat => {}
+                () = close_requested => {}
+            }
+        });
+        Ok(connection)
+    }
+
+    async fn greet(&self, dialer: &Dialer) -> Result<Reply, Failure> {
+        let deadline = Instant::now() + dialer.timeout;
+        let greeting = self.exchange("HELLO", vec![2.into()], deadline).await?;
+        if dialer.database != 0 {
+            let selected = self
+                .command("SELECT", vec![dialer.database.into()], deadline)
+                .await;
+            selected.map_err(|failure| failure.during("SELECT"))?;
+        }
+        Ok(greeting)
+    }
+
+    /// Sends a command. An error reply is a [`Failure`].
+    pub(super) async fn command(
+        &self,
+        name: &'static str,
+        args: Vec<Value>,
+        deadline: Instant,
+    ) -> Result<Reply, Failure> {
+        self.accept(self.exchange(name, args, deadline).await?)
+    }
+
+    /// Turns an error reply into a [`Failure`].
+    pub(super) fn accept(&self, reply: Reply) -> Result<Reply, Failure> {
+        let Reply::Error(message) = reply else {
+            return Ok(reply);
+        };
+        if message.contains("READONLY") {
+            // After a failover the same host name may lead to the new master.
+            self.retire();
+        }
+        Err(Failure::from_reply(&self.address, &message))
+    }
+
+    async fn exchange(
+        &self,
+        name: &'static str,
+        args: Vec<Value>,
+        deadline: Instant,
+    ) -> Result<Reply, Failure> {
+        tokio::select! {
+            biased;
+            frame = self.client.custom_raw(custom(name), args) => frame.map(Reply::from_frame).map_err(|error| {
+                self.retire();
+                self.failure(FailureKind::Interrupted, format_args!("the connection broke: {}", error.details()))
+            }),
+            () = self.closed.cancelled() => Err(self.failure(FailureKind::Interrupted, "the connection closed")),
+            () = sleep_until(deadline) => {
+                self.retire();
+                Err(self.failure(FailureKind::Interrupted, "timed out waiting for a reply"))
+            }
+        }
+    }
+
+    /// Returns once the server has the subscription.
+    pub(super) async fn subscribe(&self, channel: &str, deadline: Instant) -> Result<(), Failure> {
+        self.confirm(self.client.subscribe(channel), deadline).await
+    }
+
+    pub(super) async fn unsubscribe(
+        &self,
+        channel: &str,
+        deadline: Instant,
+    ) -> Result<(), Failure> {
+        self.confirm(self.client.unsubscribe(channel), deadline)
+            .await
+    }
+
+    pub(super) async fn unsubscribe_shard(
+        &self,
+        channel: &str,
+        deadline: Instant,
+    ) -> Result<(), Failure> {
+        self.confirm(self.client.sunsubscribe(channel), deadline)
+            .await
+    }
+
+    /// fred awaits no answer to `command`, so a PING follows it as a barrier. If the server refuses
+    /// the command, the PING gets that error and every later reply is out of step.
+    async fn confirm(
+        &self,
+        command: impl Future<Output = Result<(), FredError>>,
+        deadline: Instant,
+    ) -> Result<(), Failure> {
+        let echo = self.next_echo();
+        let ping = self.command("PING", vec![echo.into()], deadline);
+        let pong = tokio::select! {
+            biased;
+            never = async { drop(command.await); std::future::pending().await } => never,
+            pong = ping => pong,
+        };
+        // Only a connection with subscriptions answers with an array.
+        match pong.inspect_err(|_| self.close())? {
+            pong if pong.field("pong").unwrap_or(&pong).integer() == Some(echo) => Ok(()),
+            _ => Err(self.out_of_step()),
+        }
+    }
+
+    pub(super) fn messages(&self) -> broadcast::Receiver<Message> {
+        self.client.message_rx()
+    }
+
+    pub(super) fn next_echo(&self) -> i64 {
+        self.next_echo.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Closes a connection whose replies can no longer be matched to its requests.
+    pub(super) fn out_of_step(&self) -> Failure {
+        self.close();
+        self.failure(
+            FailureKind::Interrupted,
+            "got a reply that does not belong to the request",
+        )
+    }
+
+    pub(super) fn failure(&self, kind: FailureKind, cause: impl std::fmt::Display) -> Failure {
+        Failure::new(kind, &self.address, cause)
+    }
+
+    pub(super) fn greeted_with(&self, field: &str, value: &str) -> bool {
+        self.greeting.field(field).and_then(Reply::text) == Some(value)
+    }
+
+    pub(super) fn is_usable(&self) -> bool {
+        !self.retired.load(Ordering::Relaxed) && !self.closed.is_cancelled()
+    }
+
+    /// Takes no new requests, but lets those in flight finish.
+    fn retire(&self) {
+        self.retired.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn close(&self) {
+        self.closed.cancel();
+    }
+
+    pub(super) fn closed(&self) -> impl Future<Output = ()> + use<> {
+        self.closed.clone().cancelled_owned()
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn custom(name: &'static str) -> CustomCommand {
+    CustomCommand::new_static(name, ClusterHash::Random, false)
+}
+
+/// Returns when the server stops answering. An error reply is an answer.
+async fn heartbeat(client: Client, timeout: Duration) {
+    loop {
+        sleep(HEARTBEAT).await;
+        let ping = client.custom_raw(custom("PING"), Vec::<Value>::new());
+        if !matches!(tokio::time::timeout(timeout, ping).await, Ok(Ok(_))) {
+            return;
+        }
+    }
+}
+
+fn failure_to_connect(address: &Address, error: &FredError) -> Failure {
+    match error.kind() {
+        ErrorKind::Auth | ErrorKind::Unknown => Failure::from_reply(address, error.details()),
+        ErrorKind::Config => Failure::new(FailureKind::Refused, address, error.details()),
+        _ => Failure::new(FailureKind::Unavailable, address, error.details()),
+    }
+}
+
+fn fred_client(dialer: &Dialer, address: &Address, for_messages: bool) -> Client {
+    let server = match address {
+        Address::Tcp { host, port } => ServerConfig::new_centralized(host.as_str(), *port),
+        Address::Unix(path) => ServerConfig::new_unix_socket(path),
+    };
+    let credentials = dialer.credentials.clone();
+    let mut config = Config {
+        server,
+        username: credentials
+            .as_ref()
+            .and_then(|login| login.username.clone()),
+        password: credentials.map(|login| login.password),
+        fail_fast: true,
+        ..Config::default()
+    };
+    if let Some(tls) = &dialer.tls {
+        tls.apply(&mut config);
+    }
+    let connection = ConnectionConfig {
+        max_command_attempts: 1,
+        max_redirections: 0,
+        connection_timeout: dialer.timeout,
+        internal_command_timeout: dialer.timeout,
+        disable_cluster_health_check: true,
+        tcp: TcpConfig {
+            nodelay: Some(true),
+            keepalive: Some(TcpKeepalive::new().with_time(HEARTBEAT * 6)),
+            ..TcpConfig::default()
+        },
+        ..ConnectionConfig::default()
+    };
+    let performance = PerformanceConfig {
+        // fred allocates every one of its event channels at this size.
+        broadcast_channel_capacity: if for_messages { MESSAGE_BACKLOG } else { 2 },
+        ..PerformanceConfig::default()
+    };
+    Client::new(config, Some(performance), Some(connection), None)
+}

@@ -1,0 +1,282 @@
+//! Script calls and subscriptions against any deployment. This is the only code that names fred,
+//! and it knows nothing of locks. It never resends a request that may have run.
+
+mod address;
+mod backoff;
+mod batch;
+mod channels;
+mod connection;
+mod deployment;
+mod failure;
+mod lane;
+mod link;
+mod node;
+mod redirect;
+mod replicas;
+mod reply;
+mod request;
+mod subscription;
+mod tls;
+mod topology;
+mod url;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::select_ok;
+use tokio::runtime::Handle;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::address::Address;
+pub(crate) use self::backoff::Backoff;
+use self::batch::Batcher;
+pub(crate) use self::channels::{Listener, Reception};
+use self::connection::Dialer;
+pub(crate) use self::deployment::{Credentials, Deployment, Layout};
+pub(crate) use self::failure::{Failure, FailureKind};
+use self::lane::{Job, Lane};
+use self::node::NodeSettings;
+pub(crate) use self::replicas::AckRule;
+pub(crate) use self::reply::Reply;
+use self::request::slot_of;
+pub(crate) use self::request::{Request, Script, script};
+use self::subscription::Subscription;
+use self::tls::Tls;
+pub(crate) use self::tls::TlsFiles;
+use self::topology::Topology;
+
+pub(crate) type Outcome = Result<Reply, Failure>;
+
+#[derive(Debug, Clone)]
+pub(crate) struct TransportSettings {
+    pub(crate) response_timeout: Duration,
+    /// `None` leaves it to the deployment: one replica where a replica can be promoted.
+    pub(crate) ack_rule: Option<AckRule>,
+    pub(crate) ack_timeout: Duration,
+    pub(crate) tls: TlsFiles,
+}
+
+pub(crate) struct Transport {
+    topology: Arc<Topology>,
+    /// Ends discovery and the subscriptions.
+    stop: CancellationToken,
+}
+
+impl Transport {
+    /// Does no I/O. The error says which setting is unusable.
+    pub(crate) fn new(
+        deployment: Deployment,
+        settings: &TransportSettings,
+        runtime: Handle,
+    ) -> Result<Self, String> {
+        let Deployment {
+            layout,
+            credentials,
+            database,
+            encrypted,
+        } = deployment;
+        if !encrypted && !settings.tls.is_empty() {
+            return Err(
+                "TLS certificates were given, but the URL is not encrypted: use rediss://".into(),
+            );
+        }
+        let unsupervised = matches!(layout, Layout::Single(_));
+        let dialer = Dialer {
+            credentials,
+            database,
+            tls: encrypted.then(|| Tls::new(&settings.tls)).transpose()?,
+            timeout: settings.response_timeout,
+            longest_block: settings.ack_timeout,
+            runtime,
+        };
+        let node_settings = NodeSettings {
+            dialer: Arc::new(dialer),
+            batcher: Arc::new(Batcher::new(matches!(layout, Layout::Cluster(_)))),
+            channels: Arc::default(),
+            ack_rule: settings.ack_rule.unwrap_or(if unsupervised {
+                AckRule::Fixed(0)
+            } else {
+                AckRule::OneIfAlive
+            }),
+            unsupervised,
+        };
+        let transport = Self {
+            topology: Topology::new(layout, node_settings),
+            stop: CancellationToken::new(),
+        };
+        transport.spawn(transport.topology.clone().discover());
+        Ok(transport)
+    }
+
+    /// Succeeds once a master has let the client in.
+    pub(crate) async fn connect(&self) -> Result<(), Failure> {
+        self.topology.discovered(self.deadline()).await?;
+        let masters = self.topology.masters();
+        // Discovery never goes back to knowing no master, so `select_ok` has something to poll.
+        let (connection, _) = select_ok(
+            masters
+                .iter()
+                .map(|master| Box::pin(master.commands.link.connection(self.deadline()))),
+        )
+        .await?;
+        if self.topology.settings.unsupervised && connection.greeted_with("role", "replica") {
+            return Err(connection.failure(
+                FailureKind::Refused,
+                "the server is a replica, and locks need its master",
+            ));
+        }
+        Ok(())
+    }
+
+    /// When a request that is sent now should be given up.
+    pub(crate) fn deadline(&self) -> Instant {
+        Instant::now() + self.response_timeout()
+    }
+
+    pub(crate) fn response_timeout(&self) -> Duration {
+        self.topology.settings.dialer.timeout
+    }
+
+    pub(crate) fn call(
+        &self,
+        request: Arc<Request>,
+        deadline: Instant,
+    ) -> impl Future<Output = Outcome> + Send + use<> {
+        let topology = self.topology.clone();
+        async move {
+            let master = topology.master_of(request.slot, deadline).await?;
+            match master.lane_for(&request).call(&request, deadline).await {
+                Err(failure) => {
+                    Box::pin(redirect::follow(
+                        &topology,
+                        &request,
+                        failure,
+                        master.address.clone(),
+                        deadline,
+                    ))
+                    .await
+                }
+                reply => reply,
+            }
+        }
+    }
+
+    /// Sends the requests at once, in as few calls as can be. Each has its own outcome.
+    pub(crate) fn call_all(
+        &self,
+        requests: Vec<Request>,
+        deadline: Instant,
+    ) -> Vec<impl Future<Output = Outcome> + Send + use<>> {
+        let mut lanes: Vec<(Arc<Lane>, Vec<Job>)> = Vec::new();
+        let mut queue = |lane: &Arc<Lane>, request: &Arc<Request>| {
+            let (job, outcome) = lane.job(request, deadline);
+            match lanes.iter_mut().find(|(known, _)| Arc::ptr_eq(known, lane)) {
+                Some((_, jobs)) => jobs.push(job),
+                None => lanes.push((lane.clone(), vec![job])),
+            }
+            outcome
+        };
+        let outcomes = requests.into_iter().map(|request| {
+            let (request, topology) = (Arc::new(request), self.topology.clone());
+            let queued = topology
+                .known_master_of(request.slot)
+                .map(|master| (queue(master.lane_for(&request), &request), master));
+            async move {
+                let (outcome, master) =
+                    queued.ok_or_else(|| topology.no_master_of(request.slot))?;
+                match outcome.await {
+                    Err(failure) => {
+                        Box::pin(redirect::follow(
+                            &topology,
+                            &request,
+                            failure,
+                            master.address.clone(),
+                            deadline,
+                        ))
+                        .await
+                    }
+                    reply => reply,
+                }
+            }
+        });
+        let outcomes = outcomes.collect();
+        for (lane, jobs) in lanes {
+            lane.submit(jobs);
+        }
+        outcomes
+    }
+
+    pub(crate) fn listen(&self, channel: String) -> Listener {
+        let (listener, new_channel) = self.topology.settings.channels.listen(&channel);
+        if let Some(reception) = new_channel {
+            self.spawn(
+                Subscription {
+                    topology: self.topology.clone(),
+                    channel,
+                    reception,
+                }
+                .run(),
+            );
+        }
+        listener
+    }
+
+    pub(crate) fn is_listening(&self, channel: &str) -> bool {
+        self.topology.settings.channels.is_live(channel)
+    }
+
+    /// Whether a write must reach a replica before it counts, at least while one is alive.
+    pub(crate) fn awaits_replicas(&self) -> bool {
+        self.topology.settings.ack_rule != AckRule::Fixed(0)
+    }
+
+    /// In a cluster, the first of `names` that is not in the slot of `key`.
+    pub(crate) fn outside_slot_of(
+        &self,
+        key: &str,
+        names: impl FnOnce() -> Vec<String>,
+    ) -> Option<String> {
+        let is_cluster = matches!(self.topology.layout, Layout::Cluster(_));
+        is_cluster
+            .then(names)?
+            .into_iter()
+            .find(|name| slot_of(name) != slot_of(key))
+    }
+
+    /// Whether the two plainly keep `key` on the same master.
+    pub(crate) fn shares_master(&self, other: &Self, key: &str) -> bool {
+        let masters =
+            [self, other].map(|transport| transport.topology.known_master_of(slot_of(key)));
+        matches!(masters, [Some(ours), Some(theirs)] if ours.address.is_same_server(&theirs.address))
+            || self.layout().overlaps(other.layout())
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.topology.layout
+    }
+
+    /// Ends the background work and closes the sockets. A later call connects again, to the last
+    /// master known.
+    pub(crate) fn shut_down(&self) {
+        self.stop.cancel();
+        self.topology
+            .masters()
+            .iter()
+            .for_each(|master| master.disconnect());
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.topology
+            .settings
+            .dialer
+            .runtime
+            .spawn(self.stop.clone().run_until_cancelled_owned(task));
+    }
+}
+
+impl Drop for Transport {
+    fn drop(&mut self) {
+        self.shut_down();
+    }
+}

@@ -1,0 +1,71 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::topology::Topology;
+use super::{Address, Backoff, Failure, FailureKind, Layout, Outcome, Request};
+
+/// With the delays below, about two seconds: enough for nodes to agree after a failover.
+const MAX_REDIRECTS: usize = 16;
+
+/// Takes a request that the node at `asked` did not run to where the cluster sends it. Any other
+/// failure is returned as it is.
+pub(super) async fn follow(
+    topology: &Topology,
+    request: &Arc<Request>,
+    mut failure: Failure,
+    mut asked: Address,
+    deadline: Instant,
+) -> Outcome {
+    if !matches!(topology.layout, Layout::Cluster(_)) {
+        return Err(match failure.code() {
+            "MOVED" | "ASK" => failure
+                .during("the server is part of a cluster, which needs a redis-cluster:// URL"),
+            _ => failure,
+        });
+    }
+    let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(300));
+    for redirects in 0..MAX_REDIRECTS {
+        if failure.is_transient() || failure.code() == "MOVED" {
+            topology.suspect_change();
+        }
+        // MOVED and ASK end in the address to go to.
+        let named = || Address::announced(failure.cause.rsplit(' ').next()?, &asked);
+        let node = match failure.code() {
+            "MOVED" | "ASK" => named().map(|address| topology.node_at(&address)),
+            "TRYAGAIN" => topology.known_master_of(request.slot),
+            _ => None,
+        };
+        let Some(node) = node else {
+            return Err(failure);
+        };
+        if redirects > 1 {
+            sleep(backoff.next_delay()).await;
+        }
+        if Instant::now() >= deadline {
+            return Err(Failure {
+                kind: FailureKind::Unavailable,
+                ..failure
+            }
+            .during("timed out following redirects"));
+        }
+        let outcome = match failure.code() {
+            "ASK" => node.call_asking(request, deadline).await,
+            _ => node.lane_for(request).call(request, deadline).await,
+        };
+        match outcome {
+            Ok(reply) => return Ok(reply),
+            Err(next) => (failure, asked) = (next, node.address.clone()),
+        }
+    }
+    Err(match failure.code() {
+        "MOVED" => failure.during("gave up after too many redirects"),
+        // The slot is still migrating, which ends by itself.
+        "ASK" => Failure {
+            kind: FailureKind::Unavailable,
+            ..failure
+        },
+        _ => failure,
+    })
+}

@@ -1,0 +1,62 @@
+use bytes::Bytes;
+use fred::types::Resp3Frame;
+
+/// What a server answered.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Reply {
+    Nil,
+    Integer(i64),
+    Text(Bytes),
+    Array(Vec<Reply>),
+    Error(String),
+}
+
+impl Reply {
+    pub(crate) fn integer(&self) -> Option<i64> {
+        match self {
+            Self::Integer(number) => Some(*number),
+            _ => self.text()?.parse().ok(),
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Text(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn text(&self) -> Option<&str> {
+        std::str::from_utf8(self.bytes()?).ok()
+    }
+
+    pub(crate) fn items(&self) -> Option<&[Reply]> {
+        match self {
+            Self::Array(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// The value of `name` in an array of names and values.
+    pub(super) fn field(&self, name: &str) -> Option<&Reply> {
+        self.items()?.chunks(2).find_map(|pair| match pair {
+            [key, value] if key.text() == Some(name) => Some(value),
+            _ => None,
+        })
+    }
+
+    pub(super) fn from_frame(frame: Resp3Frame) -> Self {
+        match frame {
+            Resp3Frame::Number { data, .. } => Self::Integer(data),
+            Resp3Frame::BlobString { data, .. } | Resp3Frame::SimpleString { data, .. } => {
+                Self::Text(data)
+            }
+            Resp3Frame::Array { data, .. } => {
+                Self::Array(data.into_iter().map(Self::from_frame).collect())
+            }
+            Resp3Frame::SimpleError { data, .. } => Self::Error(data.to_string()),
+            // Connections speak RESP2, which has no other type.
+            _ => Self::Nil,
+        }
+    }
+}

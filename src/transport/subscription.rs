@@ -1,0 +1,133 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::connection::Connection;
+use super::node::Node;
+use super::request::slot_of;
+use super::topology::Topology;
+use super::{Backoff, Failure, Reception};
+
+/// How long a subscription outlives its last listener, so that a hot lock does not resubscribe for
+/// every wait.
+const LINGER: Duration = Duration::from_millis(250);
+
+/// Keeps one channel subscribed, on whichever master has its slot, until its listeners have gone.
+pub(super) struct Subscription {
+    pub(super) topology: Arc<Topology>,
+    pub(super) channel: String,
+    pub(super) reception: watch::Sender<Reception>,
+}
+
+impl Subscription {
+    pub(super) async fn run(self) {
+        let mut backoff = Backoff::after_failure();
+        loop {
+            match self.serve().await {
+                Ok(()) => backoff = Backoff::after_failure(),
+                Err(failure) if failure.is_transient() || failure.code() == "MOVED" => {
+                    tracing::debug!(channel = ?self.channel, %failure, "cannot subscribe yet");
+                    self.topology.suspect_change();
+                    sleep(backoff.next_delay()).await;
+                }
+                Err(failure) => {
+                    tracing::warn!(channel = ?self.channel, %failure, "SUBSCRIBE was refused, so waiters poll");
+                    self.reception.send_replace(Reception::Denied);
+                    self.unused().await;
+                }
+            }
+            if self
+                .topology
+                .settings
+                .channels
+                .forget_if_unused(&self.channel)
+            {
+                return;
+            }
+        }
+    }
+
+    /// Subscribes, and returns when that subscription has ended.
+    async fn serve(&self) -> Result<(), Failure> {
+        let slot = slot_of(&self.channel);
+        let node = self.topology.master_of(slot, self.deadline()).await?;
+        let connection = node.subscriptions.connection(self.deadline()).await?;
+        let sharded = self
+            .subscribe(&connection)
+            .await
+            .inspect_err(|_| connection.close())?;
+
+        self.reception.send_replace(Reception::Live);
+        tokio::select! {
+            () = connection.closed() => {}
+            () = self.slot_moved(slot, &node) => {}
+            () = self.unused() => {}
+        }
+        self.reception.send_replace(Reception::Pending);
+
+        // A failure closes the connection, which ends the subscription just as well.
+        if connection
+            .unsubscribe(&self.channel, self.deadline())
+            .await
+            .is_ok()
+            && sharded
+        {
+            let _ = connection
+                .unsubscribe_shard(&self.channel, self.deadline())
+                .await;
+        }
+        Ok(())
+    }
+
+    /// Returns whether there is a shard subscription too.
+    async fn subscribe(&self, connection: &Connection) -> Result<bool, Failure> {
+        let mut sharded = self.topology.settings.batcher.is_sharded(connection);
+        if sharded {
+            match connection
+                .command(
+                    "SSUBSCRIBE",
+                    vec![self.channel.as_str().into()],
+                    self.deadline(),
+                )
+                .await
+            {
+                Ok(_) => {}
+                Err(failure) if failure.is_transient() || failure.code() == "MOVED" => {
+                    return Err(failure);
+                }
+                // Redisson does not use shard channels either where the server has none.
+                Err(_) => sharded = false,
+            }
+        }
+        connection.subscribe(&self.channel, self.deadline()).await?;
+        Ok(sharded)
+    }
+
+    /// The server drops a shard subscription whose slot has moved, and fred does not tell.
+    async fn slot_moved(&self, slot: u16, node: &Arc<Node>) {
+        let mut routes = self.topology.routes();
+        let _ = routes
+            .wait_for(|routes| {
+                routes
+                    .master_of(slot)
+                    .is_none_or(|master| !Arc::ptr_eq(master, node))
+            })
+            .await;
+    }
+
+    async fn unused(&self) {
+        loop {
+            self.reception.closed().await;
+            sleep(LINGER).await;
+            if self.reception.receiver_count() == 0 {
+                return;
+            }
+        }
+    }
+
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.topology.settings.dialer.timeout
+    }
+}

@@ -1,0 +1,166 @@
+//! Finds the masters, and keeps track of them through failovers and resharding.
+
+mod cluster;
+mod routes;
+mod sentinel;
+
+use std::sync::Arc;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, timeout_at};
+
+use self::routes::{ALL_SLOTS, Routes, Shard};
+use super::node::{Node, NodeSettings};
+use super::{Address, Failure, FailureKind, Layout};
+
+pub(super) struct Topology {
+    pub(super) layout: Layout,
+    pub(super) settings: NodeSettings,
+    routes: watch::Sender<Routes>,
+    suspicion: Notify,
+}
+
+impl Topology {
+    pub(super) fn new(layout: Layout, settings: NodeSettings) -> Arc<Self> {
+        let topology = Self {
+            layout,
+            settings,
+            routes: watch::Sender::default(),
+            suspicion: Notify::new(),
+        };
+        if let Layout::Single(address) = &topology.layout {
+            topology.publish(vec![Shard {
+                master: address.clone(),
+                slots: vec![ALL_SLOTS],
+                live_replicas: None,
+            }]);
+        }
+        Arc::new(topology)
+    }
+
+    /// Keeps the routes up to date until it is dropped.
+    pub(super) async fn discover(self: Arc<Self>) {
+        match &self.layout {
+            Layout::Single(_) => {}
+            Layout::Sentinel {
+                master_name,
+                sentinels,
+                credentials,
+            } => {
+                sentinel::follow(&self, master_name, sentinels, credentials.clone()).await;
+            }
+            Layout::Cluster(seeds) => cluster::follow(&self, seeds).await,
+        }
+    }
+
+    pub(super) fn routes(&self) -> watch::Receiver<Routes> {
+        self.routes.subscribe()
+    }
+
+    pub(super) fn masters(&self) -> Vec<Arc<Node>> {
+        self.routes.borrow().nodes.clone()
+    }
+
+    pub(super) fn known_master_of(&self, slot: u16) -> Option<Arc<Node>> {
+        self.routes.borrow().master_of(slot).cloned()
+    }
+
+    pub(super) async fn master_of(
+        &self,
+        slot: u16,
+        deadline: Instant,
+    ) -> Result<Arc<Node>, Failure> {
+        if let Some(master) = self.known_master_of(slot) {
+            return Ok(master);
+        }
+        self.discovered(deadline).await?;
+        self.known_master_of(slot)
+            .ok_or_else(|| self.no_master_of(slot))
+    }
+
+    pub(super) fn no_master_of(&self, slot: u16) -> Failure {
+        self.suspect_change();
+        Failure::new(
+            FailureKind::Unavailable,
+            &self.layout,
+            format_args!("no master has slot {slot}"),
+        )
+    }
+
+    /// Waits for the first result of discovery.
+    pub(super) async fn discovered(&self, deadline: Instant) -> Result<(), Failure> {
+        let mut routes = self.routes();
+        let _ = timeout_at(
+            deadline,
+            routes.wait_for(|routes| !routes.nodes.is_empty() || routes.failure.is_some()),
+        )
+        .await;
+        let routes = routes.borrow();
+        match &routes.failure {
+            _ if !routes.nodes.is_empty() => Ok(()),
+            Some(failure) => Err(failure.clone().with_effect(false)),
+            None => Err(Failure::new(
+                FailureKind::Unavailable,
+                &self.layout,
+                "timed out looking for a master",
+            )),
+        }
+    }
+
+    /// The node that a redirect names. One that discovery has yet to report serves just this call.
+    pub(super) fn node_at(&self, address: &Address) -> Arc<Node> {
+        self.routes
+            .borrow()
+            .node_at(address)
+            .cloned()
+            .unwrap_or_else(|| Node::new(&self.settings, address))
+    }
+
+    /// Asks discovery to look again soon.
+    pub(super) fn suspect_change(&self) {
+        self.suspicion.notify_one();
+    }
+
+    fn publish(&self, shards: Vec<Shard>) {
+        self.routes.send_if_modified(|routes| {
+            if routes.shards == shards {
+                return false;
+            }
+            let mut next = Routes::default();
+            for shard in &shards {
+                let node = routes.node_at(&shard.master).cloned().unwrap_or_else(|| {
+                    tracing::debug!(master = %shard.master, "found a master");
+                    Node::new(&self.settings, &shard.master)
+                });
+                shard
+                    .live_replicas
+                    .inspect(|count| node.replicas.set_alive(*count));
+                next.ranges.extend(
+                    shard
+                        .slots
+                        .iter()
+                        .map(|range| (range.clone(), node.clone())),
+                );
+                next.nodes.push(node);
+            }
+            next.ranges.sort_by_key(|(range, _)| *range.start());
+            // What is in flight to a deposed master is resent to its successor, without a timeout.
+            for deposed in routes
+                .nodes
+                .iter()
+                .filter(|node| next.node_at(&node.address).is_none())
+            {
+                tracing::info!(server = %deposed.address, "a server is no longer a master");
+                deposed.disconnect();
+            }
+            *routes = Routes { shards, ..next };
+            true
+        });
+    }
+
+    /// Records that every source has failed. Routes that are already known stay in use.
+    fn report(&self, failure: Failure) {
+        self.routes
+            .send_if_modified(|routes| routes.failure.replace(failure).is_none());
+    }
+}
