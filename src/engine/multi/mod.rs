@@ -5,6 +5,8 @@ mod acquire;
 mod fan_out;
 mod hold;
 mod members;
+#[cfg(test)]
+mod model;
 mod quorum;
 mod repair;
 
