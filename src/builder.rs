@@ -1,7 +1,9 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 
+use crate::client::NameMapper;
 use crate::engine::{Engine, EngineSettings, lease};
 use crate::transport::{Deployment, TlsFiles, Transport, TransportSettings};
 use crate::{Client, Error, ReplicaAck, Result};
@@ -29,15 +31,18 @@ pub struct ClientBuilder {
     deployment: Result<Deployment>,
     engine: EngineSettings,
     transport: TransportSettings,
+    name_mapper: Option<NameMapper>,
 }
 
 impl ClientBuilder {
     pub(crate) fn new(deployment: Result<Deployment>) -> Self {
         Self {
             deployment,
+            name_mapper: None,
             engine: EngineSettings {
                 watchdog_timeout: Duration::from_secs(30),
                 renewal_cap: None,
+                fair_wait_timeout: Duration::from_secs(300),
             },
             transport: TransportSettings {
                 response_timeout: Duration::from_secs(3),
@@ -60,6 +65,21 @@ impl ClientBuilder {
     /// default there is no cap.
     pub fn renewal_cap(mut self, cap: Duration) -> Self {
         self.engine.renewal_cap = Some(cap);
+        self
+    }
+
+    /// The longest that a waiter for a fair lock keeps its place in the queue after it has died and
+    /// its turn has come. A waiter that is alive keeps its place for as long as it waits. The default
+    /// is 5 minutes, like Java's `fairLockWaitTimeout`.
+    pub fn fair_wait_timeout(mut self, timeout: Duration) -> Self {
+        self.engine.fair_wait_timeout = timeout;
+        self
+    }
+
+    /// Turns every name into its key, as Java's `nameMapper` does. The two must agree, or each side
+    /// has a lock of its own.
+    pub fn name_mapper(mut self, map: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
+        self.name_mapper = Some(NameMapper(Arc::new(map)));
         self
     }
 
@@ -136,10 +156,12 @@ impl ClientBuilder {
             deployment,
             mut engine,
             transport,
+            name_mapper,
         } = self;
         let deployment = deployment?;
         engine.watchdog_timeout = lease::checked("a watchdog timeout", engine.watchdog_timeout)
             .map_err(Error::invalid)?;
+        lease::checked("a fair wait timeout", engine.fair_wait_timeout).map_err(Error::invalid)?;
         if engine.watchdog_timeout < MIN_WATCHDOG_TIMEOUT {
             let timeout = engine.watchdog_timeout;
             return Err(Error::invalid(format!(
@@ -162,6 +184,7 @@ impl ClientBuilder {
             Transport::new(deployment, &transport, runtime.clone()).map_err(Error::invalid)?;
         Ok(Client {
             engine: Engine::start(transport, engine, runtime),
+            name_mapper,
         })
     }
 }

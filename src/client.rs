@@ -1,10 +1,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::engine::{Engine, Target};
-use crate::protocol::{Primitive, mutex};
+use crate::engine::{CounterTarget, Engine, Target};
+use crate::protocol::counter::Counter;
+use crate::protocol::{Kind, Primitive, fair, fenced, group, latch, mutex, rw, semaphore, set_nx};
 use crate::transport::Deployment;
-use crate::{ClientBuilder, Error, Lock, Result};
+use crate::{
+    ClientBuilder, CountDownLatch, Error, ExpirableSemaphore, Lock, Result, RwLock, Semaphore,
+};
 
 /// A connection to one Redis deployment, and the maker of its locks.
 ///
@@ -26,7 +29,11 @@ use crate::{ClientBuilder, Error, Lock, Result};
 #[derive(Clone)]
 pub struct Client {
     pub(crate) engine: Arc<Engine>,
+    pub(crate) name_mapper: Option<NameMapper>,
 }
+
+#[derive(Clone)]
+pub(crate) struct NameMapper(pub(crate) Arc<dyn Fn(&str) -> String + Send + Sync>);
 
 impl Client {
     /// Connects with the default settings. See [`builder`](Self::builder) for the URLs.
@@ -62,6 +69,84 @@ impl Client {
         })
     }
 
+    /// The lock that is granted first come, first served, in one queue with Java's waiters:
+    /// `getFairLock(name)`. A waiter that gives up or is cancelled leaves the queue, and
+    /// [`try_lock`](Lock::try_lock) does not pass anyone in it.
+    pub fn fair_mutex(&self, name: impl Into<String>) -> Lock {
+        self.fair_lock_of(name, &fair::REENTRANT)
+    }
+
+    /// The reentrant lock whose guards have a [`fencing_token`](crate::Guard::fencing_token): Java's
+    /// `getFencedLock(name)`. Its counter stays in Redis for good, since tokens must never repeat.
+    pub fn fenced_mutex(&self, name: impl Into<String>) -> Lock {
+        self.lock_of(fenced::FencedMutex(self.key(name)))
+    }
+
+    /// The reentrant lock whose waiters poll and never subscribe: Java's `getSpinLock(name)`.
+    pub fn spin_mutex(&self, name: impl Into<String>) -> Lock {
+        self.lock_of(mutex::Mutex {
+            name: self.key(name),
+            kind: &mutex::SPIN,
+        })
+    }
+
+    /// The lock that answers re-entry with [`Error::InvalidInput`]: Java's
+    /// `getNonReentrantLock(name)`.
+    pub fn non_reentrant_mutex(&self, name: impl Into<String>) -> Lock {
+        self.lock_of(mutex::Mutex {
+            name: self.key(name),
+            kind: &mutex::NON_REENTRANT,
+        })
+    }
+
+    /// The fair lock that answers re-entry with [`Error::InvalidInput`]: Java's
+    /// `getNonReentrantFairLock(name)`.
+    pub fn non_reentrant_fair_mutex(&self, name: impl Into<String>) -> Lock {
+        self.fair_lock_of(name, &fair::NON_REENTRANT)
+    }
+
+    /// The lock of the common recipe, `SET name token NX PX lease` with a release that checks the
+    /// token, as in redis-py. Redisson has no such lock. Its waiters poll.
+    pub fn set_nx_mutex(&self, name: impl Into<String>) -> Lock {
+        self.lock_of(set_nx::SetNxMutex(self.key(name)))
+    }
+
+    /// One lock on 1 to 1,000 values within a group, taken all at once or not at all: Java's
+    /// `getMultiLock(group, values)` under `StringCodec`. Two such locks exclude each other if they
+    /// have a value in common, and an owner re-enters only the very same set.
+    pub fn group_mutex(
+        &self,
+        group: impl Into<String>,
+        values: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Lock {
+        self.lock_of(group::Group::new(self.key(group), values.into_iter()))
+    }
+
+    /// The lock for many readers or one writer: Java's `getReadWriteLock(name)`.
+    pub fn rw_lock(&self, name: impl Into<String>) -> RwLock {
+        let name = self.key(name);
+        RwLock {
+            reader: self.lock_of(rw::Reader(name.clone())),
+            writer: self.lock_of(rw::Writer(name)),
+        }
+    }
+
+    /// The semaphore whose permits have no owner and no lease: Java's `getSemaphore(name)`.
+    pub fn semaphore(&self, name: impl Into<String>) -> Semaphore {
+        Semaphore::new(self.counter_of(semaphore::counter(self.key(name))))
+    }
+
+    /// The semaphore whose permits come back if their holder dies: Java's
+    /// `getPermitExpirableSemaphore(name)`.
+    pub fn expirable_semaphore(&self, name: impl Into<String>) -> ExpirableSemaphore {
+        ExpirableSemaphore::new(self.counter_of(semaphore::counter(self.key(name))))
+    }
+
+    /// The latch that opens when its count reaches zero: Java's `getCountDownLatch(name)`.
+    pub fn count_down_latch(&self, name: impl Into<String>) -> CountDownLatch {
+        CountDownLatch::new(self.counter_of(latch::counter(self.key(name))))
+    }
+
     /// The UUID with which every [`Holder::owner`](crate::Holder::owner) of this client begins.
     pub fn id(&self) -> &str {
         &self.engine.id
@@ -82,7 +167,27 @@ impl Client {
     }
 
     fn key(&self, name: impl Into<String>) -> Arc<str> {
-        name.into().into()
+        let name = name.into();
+        match &self.name_mapper {
+            // An empty name is a mistake, which a prefix would hide.
+            Some(NameMapper(map)) if !name.is_empty() => map(&name).into(),
+            _ => name.into(),
+        }
+    }
+
+    fn fair_lock_of(&self, name: impl Into<String>, kind: &'static Kind) -> Lock {
+        self.lock_of(fair::FairMutex {
+            name: self.key(name),
+            kind,
+            max_allowance: self.engine.settings.fair_wait_timeout,
+        })
+    }
+
+    fn counter_of(&self, counter: Counter) -> CounterTarget {
+        CounterTarget {
+            engine: self.engine.clone(),
+            counter: Arc::new(counter),
+        }
     }
 
     fn lock_of(&self, primitive: impl Primitive + 'static) -> Lock {
@@ -90,6 +195,12 @@ impl Client {
             engine: self.engine.clone(),
             primitive: Arc::new(primitive),
         })
+    }
+}
+
+impl fmt::Debug for NameMapper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("NameMapper")
     }
 }
 

@@ -24,23 +24,35 @@
 
 mod builder;
 mod client;
+mod count_down_latch;
 mod engine;
 mod error;
+mod expirable_permit;
+mod expirable_semaphore;
 mod guard;
 mod lock;
 mod multi_lock;
 mod owner;
+mod permit;
 mod protocol;
 mod replica_ack;
+mod rw_lock;
+mod semaphore;
 mod status;
 mod transport;
 
 pub use builder::ClientBuilder;
 pub use client::Client;
+pub use count_down_latch::CountDownLatch;
 pub use error::{Error, Result};
+pub use expirable_permit::ExpirablePermit;
+pub use expirable_semaphore::ExpirableSemaphore;
 pub use guard::Guard;
 pub use lock::Lock;
 pub use multi_lock::MultiLock;
 pub use owner::Owner;
+pub use permit::Permit;
 pub use replica_ack::ReplicaAck;
+pub use rw_lock::RwLock;
+pub use semaphore::Semaphore;
 pub use status::{Holder, LockStatus};

@@ -26,11 +26,7 @@ pub struct Lock {
 impl Lock {
     pub(crate) fn new(target: Target) -> Self {
         Self {
-            spec: LockSpec {
-                target,
-                lease: None,
-                owner: None,
-            },
+            spec: LockSpec::new(target),
         }
     }
 
@@ -45,6 +41,17 @@ impl Lock {
     /// as lost a little sooner, by 1% + 2 ms, to allow for the server's clock.
     pub fn with_lease(mut self, lease: Duration) -> Self {
         self.spec.lease = Some(lease);
+        self
+    }
+
+    /// Keeps the lock taken for at least `minimum` after its grant, so that a job which is scheduled
+    /// on every instance runs once, even if it ends before a slower clock ticks.
+    ///
+    /// The minimum is kept as the key's TTL: [`Guard::unlock`] returns at once, and the lock
+    /// outlives the process. A shorter lease is raised to it. Read, write and group locks, whose
+    /// TTL is not one holder's, refuse it with [`InvalidInput`](crate::Error::InvalidInput).
+    pub fn with_minimum_hold(mut self, minimum: Duration) -> Self {
+        self.spec.minimum_hold = Some(minimum).filter(|minimum| !minimum.is_zero());
         self
     }
 

@@ -6,10 +6,8 @@
 local lock = KEYS[1]
 local channel = ARGV[1]
 
--- HLEN, unlike EXISTS, fails on a key of another type.
-if redis.call('hlen', lock) == 0 then
+if not delete_lock(lock) then
   return {0}
 end
-redis.call('del', lock)
 publish(channel, '0')
 return {1}

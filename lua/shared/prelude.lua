@@ -29,3 +29,8 @@ local function now()
   local time = redis.call('time')
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end
+
+-- For a key that has the right Redis type, but other data.
+local function wrong_type()
+  error({err = 'WRONGTYPE the key holds other data'})
+end

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::claim::Claim;
-use super::hold::{Grant, Hold};
+use super::hold::{Grant, Hold, Loss};
 use super::line::{Gift, Line};
 use super::seat::{Seat, SeatRef};
 use super::wait::{Attempt, Contender, when};
@@ -22,6 +22,7 @@ pub(crate) struct LockSpec {
     pub(crate) target: Target,
     /// Without one, the watchdog renews the hold.
     pub(crate) lease: Option<Duration>,
+    pub(crate) minimum_hold: Option<Duration>,
     pub(crate) owner: Option<Arc<Seats>>,
 }
 
@@ -35,11 +36,23 @@ pub(super) enum AfterLoss {
 }
 
 impl LockSpec {
-    pub(crate) async fn acquire(&self, patience: &Patience) -> Result<Entry> {
-        self.acquire_after(AfterLoss::Fail, patience).await
+    pub(crate) fn new(target: Target) -> Self {
+        Self {
+            target,
+            lease: None,
+            minimum_hold: None,
+            owner: None,
+        }
     }
 
-    pub(super) async fn acquire_after(
+    pub(crate) async fn acquire(&self, patience: &Patience) -> Result<Entry> {
+        let entry = self.acquire_member(AfterLoss::Fail, patience).await?;
+        entry.stay_taken_for(self.minimum_hold);
+        Ok(entry)
+    }
+
+    /// Does not start the minimum hold, which a part of a MultiLock that is given up must not have.
+    pub(super) async fn acquire_member(
         &self,
         after_loss: AfterLoss,
         patience: &Patience,
@@ -47,17 +60,21 @@ impl LockSpec {
         let target = &self.target;
         let engine = &target.engine;
         let fixed_lease = self.admit()?;
-        let lease = fixed_lease.unwrap_or(engine.settings.watchdog_timeout);
+        // With the minimum in its first TTL, a hold outlives even a process that crashes at once.
+        let lease = fixed_lease
+            .unwrap_or(engine.settings.watchdog_timeout)
+            .max(self.minimum_hold.unwrap_or_default());
         let seat = self.owner.as_ref().map(|owner| owner.at(target));
-        let queues_here =
-            matches!(target.kind().queueing, Queueing::Exclusive) && !patience.has_ended();
+        let wait = patience.remaining();
+        let queues_here = target.kind().queueing != Queueing::InRedis && !wait.is_zero();
         let place = queues_here.then(|| engine.join_line(target.key(), Some(lease)));
         let suitor = Suitor {
             target,
             fixed_lease,
             seat,
+            seat_above: self.owner.as_ref().and_then(|owner| owner.above(target)),
             after_loss,
-            claim: Claim::new(target, lease),
+            claim: Claim::new(target, lease, wait),
         };
 
         let span =
@@ -71,11 +88,20 @@ impl LockSpec {
     /// Checks the input, and gives the fixed lease as Redis will get it.
     pub(super) fn admit(&self) -> Result<Option<Duration>> {
         self.target.admit()?;
-        let lease = self
-            .lease
+        let invalid = |cause| self.target.engine.invalid(self.target.name(), cause);
+        if let Some(minimum) = self.minimum_hold {
+            if !self.target.kind().lingers {
+                return Err(invalid(format!(
+                    "a {} cannot have a minimum hold",
+                    self.target.kind().label
+                )));
+            }
+            lease::checked("a minimum hold", minimum.max(lease::MIN_LEASE)).map_err(invalid)?;
+        }
+        self.lease
             .map(|lease| lease::checked("a lease", lease))
-            .transpose();
-        lease.map_err(|cause| self.target.engine.invalid(self.target.name(), cause))
+            .transpose()
+            .map_err(invalid)
     }
 }
 
@@ -83,6 +109,8 @@ struct Suitor<'a> {
     target: &'a Target,
     fixed_lease: Option<Duration>,
     seat: Option<SeatRef>,
+    /// Where the same owner may have the hold under which this one is granted at once.
+    seat_above: Option<SeatRef>,
     after_loss: AfterLoss,
     claim: Claim,
 }
@@ -90,7 +118,8 @@ struct Suitor<'a> {
 impl Suitor<'_> {
     /// Turns the claim into a hold. A grant that was confirmed too late to rely on is undone.
     fn accept(&mut self, grant: Grant) -> Option<Entry> {
-        let claim = std::mem::replace(&mut self.claim, Claim::new(self.target, grant.lease));
+        let next_claim = Claim::new(self.target, grant.lease, self.claim.wait);
+        let claim = std::mem::replace(&mut self.claim, next_claim);
         if Instant::now() >= lease::deadline(grant.sent, grant.lease) {
             return None;
         }
@@ -170,8 +199,17 @@ impl Contender for Suitor<'_> {
             return Ok(Attempt::Failed(failure));
         }
 
+        let above = self.seat_above.as_ref().and_then(|seat| seat.hold());
+        let under = above
+            .as_ref()
+            .map(|hold| hold.check().map(|()| hold.field()))
+            .transpose();
+        let under = match self.after_loss {
+            AfterLoss::Fail => under?,
+            AfterLoss::StartAnew => under.unwrap_or(None),
+        };
         let sent = Instant::now();
-        Ok(match self.claim.attempt(deadline).await {
+        Ok(match self.claim.attempt(under.as_deref(), deadline).await {
             Ok(Admission::Granted { token }) => match self.accept(Grant {
                 sent,
                 lease: self.claim.lease,
@@ -186,18 +224,34 @@ impl Contender for Suitor<'_> {
                     "the lease ended before the grant was confirmed",
                 )),
             },
-            Ok(Admission::Refused { hint }) => Attempt::Refused(hint),
+            Ok(Admission::Refused { hint }) => match above.filter(|_| under.is_some()) {
+                // Only a hold that is gone would not have let this one in.
+                Some(above) => {
+                    above.lose(Loss::Gone);
+                    above.check()?;
+                    Attempt::Refused(Some(Duration::ZERO))
+                }
+                None => Attempt::Refused(hint),
+            },
             Err(failure) => Attempt::Failed(failure),
         })
     }
 
     fn invited(&self) -> impl Future<Output = ()> + Send {
-        when(
-            self.seat
-                .as_ref()
-                .filter(|_| self.after_loss == AfterLoss::Fail)
-                .map(|seat| seat.taken()),
-        )
+        let [own, above] = [&self.seat, &self.seat_above].map(|seat| {
+            when(
+                seat.as_ref()
+                    .filter(|_| self.after_loss == AfterLoss::Fail)
+                    .map(|seat| seat.taken()),
+            )
+        });
+        async {
+            tokio::select! {
+                biased;
+                () = own => {}
+                () = above => {}
+            }
+        }
     }
 
     fn lease(&self) -> Option<Duration> {

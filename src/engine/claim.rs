@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Target, release};
+use super::Target;
 use crate::protocol::{Acquire, Admission, wrote};
 use crate::transport::{Failure, Outcome};
 
@@ -16,6 +16,8 @@ pub(super) struct Claim {
     number: u64,
     pub(super) field: String,
     pub(super) lease: Duration,
+    /// How long its caller is prepared to wait.
+    pub(super) wait: Duration,
     /// Kept here, not in the caller's future, so that an undo can wait for it.
     in_flight: Option<BoxFuture<'static, Outcome>>,
     /// Whether Redis has, or may yet get, something in this field's name.
@@ -24,14 +26,14 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    pub(super) fn new(target: &Target, lease: Duration) -> Self {
-        let engine = &target.engine;
-        let number = engine.draw_number();
+    pub(super) fn new(target: &Target, lease: Duration, wait: Duration) -> Self {
+        let number = target.engine.draw_number();
         Self {
             target: target.clone(),
             number,
-            field: engine.field(number),
+            field: target.field(number),
             lease,
+            wait,
             in_flight: None,
             has_traces: false,
             unfinished: None,
@@ -42,17 +44,27 @@ impl Claim {
         Acquire {
             field: &self.field,
             lease: self.lease,
+            wait: self.wait,
+            under: None,
         }
     }
 
     /// Asks for the lock. Asking again with the same claim is a resend, which counts nothing twice.
-    pub(super) async fn attempt(&mut self, deadline: Instant) -> Result<Admission, Failure> {
+    pub(super) async fn attempt(
+        &mut self,
+        under: Option<&str>,
+        deadline: Instant,
+    ) -> Result<Admission, Failure> {
         let engine = &self.target.engine;
         let request = self
             .target
             .primitive
-            .acquire(self.acquire())
+            .acquire(Acquire {
+                under,
+                ..self.acquire()
+            })
             .acknowledged_if(wrote);
+        self.has_traces |= self.target.kind().records_waiters && !self.wait.is_zero();
         self.unfinished
             .get_or_insert_with(|| engine.unfinished.token());
         let outcome = self
@@ -88,11 +100,10 @@ impl Drop for Claim {
         if in_flight.is_none() && !has_traces {
             return;
         }
-        let (target, field, lease) = (
-            self.target.clone(),
-            std::mem::take(&mut self.field),
-            self.lease,
-        );
+        let target = self.target.clone();
+        let withdrawal = target.primitive.withdraw(self.acquire());
+        // A place in a queue can outlast a short lease.
+        let lifetime = self.lease.max(target.engine.settings.watchdog_timeout);
         let pending = target.engine.begin_release(target.name());
         self.target.engine.runtime.spawn(async move {
             let _pending = pending;
@@ -102,7 +113,10 @@ impl Drop for Claim {
             };
             if has_traces || answered_with_traces {
                 tracing::debug!(lock = ?target.name(), "undoing an acquire");
-                let _ = release::free(&target, &field, Instant::now() + lease).await;
+                let _ = target
+                    .engine
+                    .deliver(target.name(), withdrawal, Instant::now() + lifetime)
+                    .await;
             }
         });
     }

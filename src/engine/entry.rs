@@ -92,6 +92,15 @@ impl Entry {
         &self.hold.target
     }
 
+    pub(crate) fn field(&self) -> String {
+        self.hold.field()
+    }
+
+    /// Keeps the lock taken until `minimum` from now, even if it is released sooner.
+    pub(super) fn stay_taken_for(&self, minimum: Option<Duration>) {
+        minimum.inspect(|minimum| self.hold.stay_taken_for(*minimum));
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         self.hold.check()
     }

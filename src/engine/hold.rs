@@ -54,6 +54,10 @@ struct State {
     /// `None` while a renewal is in flight.
     next_renewal: Option<Instant>,
     renew_until: Option<Instant>,
+    /// The end of a lease that is longer than can be relied on, and so is asserted again and again.
+    wanted_until: Option<Instant>,
+    /// The end of the minimum hold.
+    taken_until: Option<Instant>,
     last_failure: Option<Box<Failure>>,
     /// The hold's place in the watchdog's schedule.
     scheduled: Option<Instant>,
@@ -78,8 +82,9 @@ impl Hold {
         seat: Option<SeatRef>,
     ) -> Arc<Self> {
         let engine = &target.engine;
+        let reliable = target.reliable_part(grant.lease);
         let state = State {
-            deadline: lease::deadline(grant.sent, grant.lease),
+            deadline: lease::deadline(grant.sent, reliable),
             loss: None,
             token: grant.token,
             guards: 1,
@@ -94,6 +99,8 @@ impl Hold {
                 .settings
                 .renewal_cap
                 .and_then(|cap| grant.sent.checked_add(cap)),
+            wanted_until: (reliable < grant.lease).then(|| grant.sent + grant.lease),
+            taken_until: None,
             last_failure: None,
             scheduled: None,
             ended: None,
@@ -110,7 +117,7 @@ impl Hold {
     }
 
     pub(super) fn field(&self) -> String {
-        self.target.engine.field(self.number)
+        self.target.field(self.number)
     }
 
     pub(super) fn check(self: &Arc<Self>) -> Result<()> {
@@ -203,6 +210,20 @@ impl Hold {
         });
     }
 
+    pub(super) fn stay_taken_for(&self, minimum: Duration) {
+        let mut state = self.state.lock();
+        state.taken_until = state.taken_until.max(Some(Instant::now() + minimum));
+    }
+
+    pub(super) fn minimum_time_left(&self) -> Duration {
+        self.state
+            .lock()
+            .taken_until
+            .map_or(Duration::ZERO, |until| {
+                until.saturating_duration_since(Instant::now())
+            })
+    }
+
     /// Ends one entry, and says whether the hold had been lost by then.
     pub(super) fn exit(self: &Arc<Self>, watched: bool, abandon: bool) -> (Exit, Option<Loss>) {
         self.update(|state| {
@@ -227,7 +248,12 @@ impl Hold {
             if !effect.applied {
                 return self.record(state, Loss::Gone);
             }
-            state.deadline = state.deadline.max(lease::deadline(sent, lease));
+            let reliable = self.target.reliable_part(lease);
+            state.deadline = state.deadline.max(lease::deadline(sent, reliable));
+            state.wanted_until = state
+                .wanted_until
+                .max(Some(sent + lease))
+                .filter(|until| *until > sent + reliable + lease::MIN_LEASE);
             if lease >= engine.settings.watchdog_timeout {
                 state.last_failure = None;
                 state.next_renewal = Some(
@@ -247,9 +273,16 @@ impl Hold {
                 .engine
                 .schedule
                 .move_hold(self, state.scheduled.take(), None);
-            state.renewal_due().filter(|due| *due <= now)?;
+            let due = state.renewal_due().filter(|due| *due <= now)?;
             state.next_renewal = None;
-            Some(self.target.engine.settings.watchdog_timeout)
+            let watchdog_lease = state
+                .is_watched_at(due)
+                .then_some(self.target.engine.settings.watchdog_timeout);
+            watchdog_lease.max(
+                state
+                    .wanted_until
+                    .map(|until| until.saturating_duration_since(now).max(lease::MIN_LEASE)),
+            )
         })?;
         Some((self.renewal(lease), lease))
     }
@@ -311,15 +344,19 @@ impl State {
         self.guards > 0 && self.loss.is_none()
     }
 
+    fn is_watched_at(&self, time: Instant) -> bool {
+        self.watched > 0 && self.renew_until.is_none_or(|cap| time <= cap)
+    }
+
     fn renewal_due(&self) -> Option<Instant> {
         self.next_renewal.filter(|due| {
-            self.is_live() && self.watched > 0 && self.renew_until.is_none_or(|cap| *due <= cap)
+            self.is_live() && (self.is_watched_at(*due) || self.wanted_until.is_some())
         })
     }
 
     fn why_expired(&self) -> Loss {
         match (self.watched, self.next_renewal, self.renew_until) {
-            (0, _, _) => Loss::LeaseEnded,
+            (0, _, _) if self.wanted_until.is_none() => Loss::LeaseEnded,
             (_, Some(due), Some(cap)) if due > cap => Loss::RenewalCapped,
             _ => Loss::RenewalFailed,
         }

@@ -90,12 +90,19 @@ impl Line {
     }
 
     /// Wakes the head after a real release. If waiters of other clients were told, `round_trip`
-    /// says how far away they may be: the head is always nearer, so it pauses to let them win.
+    /// says how far away they may be. The head is always nearer, so at the end of a run it pauses
+    /// to let them win.
     pub(super) fn note_release(&self, round_trip: Option<Duration>) {
         let mut state = self.state.lock();
-        state.paused_until =
-            round_trip.map(|round_trip| Instant::now() + (WAKE_UP + round_trip * 2).min(MAX_PAUSE));
-        (state.released, state.is_held, state.run_started) = (true, false, None);
+        if state
+            .run_started
+            .take_if(|started| started.elapsed() >= MAX_RUN)
+            .is_some()
+        {
+            state.paused_until = round_trip
+                .map(|round_trip| Instant::now() + (WAKE_UP + round_trip * 2).min(MAX_PAUSE));
+        }
+        (state.released, state.is_held) = (true, false);
         drop(state);
         self.news.notify_waiters();
     }

@@ -2,14 +2,17 @@
 
 mod acquire;
 mod claim;
+mod counter;
 mod detached;
 mod entry;
 mod errors;
 mod hold;
+mod latch;
 pub(crate) mod lease;
 mod line;
 pub(crate) mod multi;
 mod pending;
+mod permits;
 mod registry;
 mod release;
 mod requests;
@@ -27,9 +30,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::acquire::LockSpec;
+pub(crate) use self::counter::CounterTarget;
 pub(crate) use self::entry::Entry;
 use self::line::Line;
 use self::pending::Releases;
+pub(crate) use self::permits::Permits;
 use self::registry::Registry;
 pub(crate) use self::seat::Seats;
 use self::target::LockKey;
@@ -42,6 +47,7 @@ use crate::transport::Transport;
 pub(crate) struct EngineSettings {
     pub(crate) watchdog_timeout: Duration,
     pub(crate) renewal_cap: Option<Duration>,
+    pub(crate) fair_wait_timeout: Duration,
 }
 
 /// The state of one client. Handles, guards and pending releases keep it alive; its own tasks do not.
@@ -100,13 +106,6 @@ impl Engine {
     /// No number is drawn twice, so a request that arrives late cannot touch a later hold.
     fn draw_number(&self) -> u64 {
         self.next_number.fetch_add(1, Ordering::Relaxed)
-    }
-
-    fn field(&self, number: u64) -> String {
-        use std::fmt::Write;
-        let mut field = String::with_capacity(self.id.len() + 21);
-        let _ = write!(field, "{}:{number}", self.id);
-        field
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::claim::Claim;
@@ -13,8 +13,8 @@ use super::line::{Gift, Line};
 use super::requests::Answered;
 use super::{Engine, Target};
 use crate::Result;
-use crate::protocol::{Admission, Effect};
-use crate::transport::{Backoff, Failure, FailureKind, Request};
+use crate::protocol::{Admission, Effect, Queueing};
+use crate::transport::{Failure, FailureKind, Request};
 
 /// Ends the entry here and now, so that renewal stops whatever becomes of the request.
 pub(super) fn begin(hold: Arc<Hold>, watched: bool) -> Detached<Result<()>> {
@@ -72,27 +72,38 @@ async fn end(hold: &Hold, is_valid: bool) -> Result<bool, Failure> {
         .deadline()
         .max(Instant::now() + engine.settings.watchdog_timeout);
     let line = engine.lines.get(&target.key());
+    let time_left = hold.minimum_time_left();
 
     if let Some(line) = line
         .as_ref()
-        .filter(|_| is_valid && !engine.closed.is_cancelled())
+        .filter(|_| time_left.is_zero() && is_valid && !engine.closed.is_cancelled())
         && let Some(lease) = line.lease_for_hand_over()
-        && let successor = Claim::new(target, lease)
+        && let successor = Claim::new(target, lease, Duration::ZERO)
         && let Some(request) = primitive.hand_over(&field, successor.acquire())
     {
         let handed_over = hand_over(engine, line, successor, request).await;
         return handed_over.inspect_err(|failure| {
-            keep_trying(target, Arc::new(primitive.release(&field)), failure, expiry)
+            engine.keep_trying(
+                target.name(),
+                Arc::new(primitive.release(&field)),
+                failure,
+                expiry,
+            )
         });
     }
 
-    let released = free(target, &field, expiry).await;
+    let release = match time_left.as_micros().div_ceil(1000) {
+        0 => primitive.release(&field),
+        time_left_ms => primitive.linger(&field, &target.field(engine.draw_number()), time_left_ms),
+    };
+    let released = engine.deliver(target.name(), release, expiry).await;
     if let Some(line) = line {
-        let rivals_need = released
+        let is_exclusive = target.kind().queueing == Queueing::Exclusive;
+        let heard_by_rivals = released
             .as_ref()
             .ok()
-            .filter(|released| has_remote_waiters(target, released.answer.number));
-        line.note_release(rivals_need.map(|released| released.sent.elapsed()));
+            .filter(|released| is_exclusive && has_remote_waiters(target, released.answer.number));
+        line.note_release(heard_by_rivals.map(|released| released.sent.elapsed()));
     }
     // A resend finds no field if the first try got through.
     released.map(|released| released.answer.applied || released.is_repeat)
@@ -132,51 +143,9 @@ async fn hand_over(
 }
 
 fn has_remote_waiters(target: &Target, subscribers: i64) -> bool {
-    let listens_too = || {
-        target
-            .primitive
-            .channel("")
-            .is_some_and(|channel| target.engine.transport.is_listening(&channel))
+    // Waiters that poll cannot be counted.
+    let Some(channel) = target.primitive.channel("") else {
+        return true;
     };
-    subscribers > 1 || subscribers == 1 && !listens_too()
-}
-
-/// Removes `field` from the lock. If that fails, it goes on in the background until `expiry`.
-pub(super) async fn free(
-    target: &Target,
-    field: &str,
-    expiry: Instant,
-) -> Result<Answered<Effect>, Failure> {
-    let request = Arc::new(target.primitive.release(field));
-    let released = target.engine.insist(&request, Effect::read).await;
-    released.inspect_err(|failure| keep_trying(target, request, failure, expiry))
-}
-
-fn keep_trying(target: &Target, release: Arc<Request>, failure: &Failure, expiry: Instant) {
-    if failure.kind == FailureKind::WrongType {
-        return;
-    }
-    tracing::warn!(lock = ?target.name(), %failure, "a release failed, and will be retried until the lease ends");
-    let engine = target.engine.clone();
-    let unfinished = engine.unfinished.token();
-    target.engine.runtime.spawn(async move {
-        let _unfinished = unfinished;
-        let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
-        while Instant::now() < expiry {
-            // A client that is closing makes one more try.
-            let is_last_try = engine
-                .closed
-                .run_until_cancelled(sleep(backoff.next_delay()))
-                .await
-                .is_none();
-            if engine
-                .ask(release.clone(), engine.transport.deadline(), Effect::read)
-                .await
-                .is_ok()
-                || is_last_try
-            {
-                return;
-            }
-        }
-    });
+    subscribers > 1 || subscribers == 1 && !target.engine.transport.is_listening(&channel)
 }

@@ -1,11 +1,13 @@
 //! The ways to send a request: once, or again and again until it is answered.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
 use super::Engine;
 use crate::Result;
+use crate::protocol::Effect;
 use crate::transport::{Backoff, Failure, FailureKind, Outcome, Reply, Request};
 
 pub(super) const MAX_NAME_BYTES: usize = 4096;
@@ -123,7 +125,9 @@ impl Engine {
                     });
                 }
                 Err(failure)
-                    if failure.is_transient() && (is_first_try || Instant::now() < give_up) =>
+                    if failure.is_transient()
+                        && request.may_be_resent_after(&failure)
+                        && (is_first_try || Instant::now() < give_up) =>
                 {
                     tracing::debug!(%failure, "resending");
                     is_repeat |= failure.may_have_run();
@@ -139,5 +143,54 @@ impl Engine {
                 Err(failure) => return Err(failure),
             }
         }
+    }
+
+    /// Sends a release. If that fails, it goes on in the background until `expiry`.
+    pub(super) async fn deliver(
+        self: &Arc<Self>,
+        name: &str,
+        release: Request,
+        expiry: Instant,
+    ) -> Result<Answered<Effect>, Failure> {
+        let release = Arc::new(release);
+        let released = self.insist(&release, Effect::read).await;
+        released.inspect_err(|failure| self.keep_trying(name, release, failure, expiry))
+    }
+
+    pub(super) fn keep_trying(
+        self: &Arc<Self>,
+        name: &str,
+        release: Arc<Request>,
+        failure: &Failure,
+        expiry: Instant,
+    ) {
+        let is_worth_resending = |release: &Request, failure: &Failure| {
+            failure.kind != FailureKind::WrongType && release.may_be_resent_after(failure)
+        };
+        let goes_on = is_worth_resending(&release, failure);
+        tracing::warn!(lock = ?name, %failure, goes_on, "a release failed");
+        if !goes_on {
+            return;
+        }
+        let (engine, unfinished) = (self.clone(), self.unfinished.token());
+        self.runtime.spawn(async move {
+            let _unfinished = unfinished;
+            let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
+            while Instant::now() < expiry {
+                // A client that is closing makes one more try.
+                let is_last_try = engine
+                    .closed
+                    .run_until_cancelled(sleep(backoff.next_delay()))
+                    .await
+                    .is_none();
+                match engine
+                    .ask(release.clone(), engine.transport.deadline(), Effect::read)
+                    .await
+                {
+                    Err(failure) if !is_last_try && is_worth_resending(&release, &failure) => {}
+                    _ => return,
+                }
+            }
+        });
     }
 }

@@ -36,6 +36,13 @@ impl Seats {
         self.single.get_or_create(key_of(target))
     }
 
+    /// The owner's seat at the kind of lock under which `target` is granted at once.
+    pub(super) fn above(&self, target: &Target) -> Option<SeatRef> {
+        let kind = target.kind().admitted_under?.label;
+        let (client, key) = key_of(target);
+        Some(self.single.get_or_create((client, LockKey { kind, ..key })))
+    }
+
     pub(super) fn at_all<'a>(&self, targets: impl Iterator<Item = &'a Target>) -> MultiSeatRef {
         let mut keys: Vec<_> = targets.map(key_of).collect();
         keys.sort();

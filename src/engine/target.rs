@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Engine;
 use crate::Result;
@@ -16,6 +17,7 @@ pub(crate) struct Target {
 pub(super) struct LockKey {
     pub(super) name: Arc<str>,
     pub(super) kind: &'static str,
+    pub(super) part: Option<Arc<str>>,
 }
 
 impl Target {
@@ -31,10 +33,33 @@ impl Target {
         LockKey {
             name: self.name().clone(),
             kind: self.kind().label,
+            part: self.primitive.part().cloned(),
+        }
+    }
+
+    pub(super) fn field(&self, number: u64) -> String {
+        [
+            &self.engine.id,
+            ":",
+            &number.to_string(),
+            self.kind().field_suffix,
+        ]
+        .concat()
+    }
+
+    /// How much of a lease others cannot cut short.
+    pub(super) fn reliable_part(&self, lease: Duration) -> Duration {
+        if self.kind().shares_ttl {
+            lease.min(self.engine.settings.watchdog_timeout)
+        } else {
+            lease
         }
     }
 
     pub(super) fn admit(&self) -> Result<()> {
+        self.primitive
+            .check()
+            .map_err(|cause| self.engine.invalid(self.name(), cause))?;
         self.engine
             .admit(self.name(), || self.primitive.related_names())
     }

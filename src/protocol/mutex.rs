@@ -1,15 +1,21 @@
-//! The reentrant lock, Java's `RedissonLock`.
+//! The kinds that are just a hash of field to count: Java's `RedissonLock`,
+//! `RedissonNonReentrantLock` and `RedissonSpinLock`.
 
 use std::sync::Arc;
 
-use super::{Acquire, Kind, Primitive, Queueing};
+use super::{Acquire, Kind, Primitive, names};
 use crate::transport::{Request, script};
 
-pub(crate) static REENTRANT: Kind = Kind {
-    label: "mutex",
-    queueing: Queueing::Exclusive,
-    reentrant: true,
-    fenced: false,
+pub(crate) static REENTRANT: Kind = Kind::EXCLUSIVE;
+pub(crate) static NON_REENTRANT: Kind = Kind {
+    label: "non-reentrant mutex",
+    reentrant: false,
+    ..Kind::EXCLUSIVE
+};
+/// Its waiters poll. Unlike Java's, its release still publishes, for other kinds of waiter.
+pub(crate) static SPIN: Kind = Kind {
+    label: "spin mutex",
+    ..Kind::EXCLUSIVE
 };
 
 pub(crate) struct Mutex {
@@ -24,6 +30,10 @@ impl Primitive for Mutex {
 
     fn name(&self) -> &Arc<str> {
         &self.name
+    }
+
+    fn channel(&self, _field: &str) -> Option<String> {
+        (!std::ptr::eq(self.kind, &SPIN)).then(|| names::lock_channel(&self.name))
     }
 
     fn acquire(&self, acquire: Acquire<'_>) -> Request {

@@ -11,3 +11,10 @@ pub(super) fn prefixed(prefix: &str, name: &str) -> String {
 pub(super) fn lock_channel(name: &str) -> String {
     prefixed("redisson_lock__channel", name)
 }
+
+pub(super) fn suffixed(name: &str, suffix: &str) -> String {
+    match name.contains('{') {
+        true => [name, ":", suffix].concat(),
+        false => ["{", name, "}:", suffix].concat(),
+    }
+}

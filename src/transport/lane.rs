@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::batch::Batcher;
+use super::connection::Connection;
 use super::link::Link;
 use super::replicas::Replicas;
 use super::{Failure, FailureKind, Outcome, Reply, Request};
@@ -158,9 +159,26 @@ impl Lane {
         {
             let acknowledged = replicas.acknowledge(&connection, deadline).await;
             for (job, reply) in unacknowledged {
-                job.finish(acknowledged.clone().map(|()| reply));
+                let outcome = match &acknowledged {
+                    Ok(()) => Ok(reply),
+                    Err(failure) => {
+                        Err(self.undo(&connection, &job.request, failure.clone()).await)
+                    }
+                };
+                job.finish(outcome);
             }
         }
+    }
+
+    async fn undo(&self, connection: &Connection, request: &Request, failure: Failure) -> Failure {
+        let Some(undo) = request.undo.as_ref().filter(|_| connection.is_usable()) else {
+            return failure;
+        };
+        let undone = self
+            .batcher
+            .run_one(connection, undo, Instant::now() + self.link.dialer.timeout)
+            .await;
+        failure.with_effect(undone.is_err())
     }
 }
 

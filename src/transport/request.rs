@@ -3,7 +3,7 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 use fred::types::Value;
 
-use super::Reply;
+use super::{Failure, Reply};
 
 /// A Lua operation, wrapped by [`script!`] so that one call can run it for many requests.
 #[derive(Debug)]
@@ -50,6 +50,8 @@ pub(crate) struct Request {
     pub(super) keys: Vec<Value>,
     pub(super) args: Vec<Value>,
     pub(super) acknowledged_if: Option<fn(&Reply) -> bool>,
+    pub(super) undo: Option<Box<Request>>,
+    is_resendable: bool,
 }
 
 impl Request {
@@ -60,10 +62,11 @@ impl Request {
             keys: vec![Bytes::copy_from_slice(key.as_bytes()).into()],
             args: Vec::new(),
             acknowledged_if: None,
+            undo: None,
+            is_resendable: true,
         }
     }
 
-    #[allow(dead_code)]
     pub(crate) fn key(mut self, key: String) -> Self {
         self.keys.push(key.into());
         self
@@ -77,6 +80,23 @@ impl Request {
     pub(crate) fn number(mut self, number: impl TryInto<i64>) -> Self {
         self.args
             .push(Value::Integer(number.try_into().unwrap_or(i64::MAX)));
+        self
+    }
+
+    /// Marks a request that would count twice if it ran twice.
+    pub(crate) fn once(mut self) -> Self {
+        self.is_resendable = false;
+        self
+    }
+
+    pub(crate) fn may_be_resent_after(&self, failure: &Failure) -> bool {
+        self.is_resendable || !failure.may_have_run()
+    }
+
+    /// What to run if the replicas do not acknowledge. It goes down the same connection, so it can
+    /// reach only a server that has the write.
+    pub(crate) fn or_undone_by(mut self, undo: Self) -> Self {
+        self.undo = Some(Box::new(undo));
         self
     }
 

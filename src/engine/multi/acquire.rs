@@ -10,6 +10,7 @@ use tracing::Instrument;
 
 use super::fan_out::{Answers, fan_out};
 use super::{Members, MultiEntry, Rule};
+use crate::engine::acquire::AfterLoss;
 use crate::engine::{Entry, LockSpec, Patience, Seats};
 use crate::transport::Backoff;
 use crate::{Error, Result};
@@ -172,7 +173,9 @@ impl Round<'_> {
             .specs
             .iter()
             .enumerate()
-            .map(|(member, spec)| wanted(member).then(|| spec.acquire(patience)))
+            .map(|(member, spec)| {
+                wanted(member).then(|| spec.acquire_member(AfterLoss::Fail, patience))
+            })
             .collect();
         let answers = fan_out(attempts, GRACE, |answers| {
             is_decided(self, answers) || answers.errors().any(is_fatal)

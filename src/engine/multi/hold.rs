@@ -49,6 +49,11 @@ impl MultiEntry {
         token: Option<u64>,
         seat: Option<MultiSeatRef>,
     ) -> Result<Self> {
+        for (entry, spec) in entries.iter().zip(&members.specs) {
+            entry
+                .iter()
+                .for_each(|entry| entry.stay_taken_for(spec.minimum_hold));
+        }
         let standings = entries
             .iter()
             .map(|entry| {

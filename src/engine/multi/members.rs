@@ -24,6 +24,12 @@ impl Members {
             if spec.lease != first.lease {
                 return refuse(spec, "the members of a MultiLock differ in their lease");
             }
+            if spec.minimum_hold != first.minimum_hold {
+                return refuse(
+                    spec,
+                    "the members of a MultiLock differ in their minimum hold",
+                );
+            }
             if spec.owner.as_ref().map(Arc::as_ptr) != first.owner.as_ref().map(Arc::as_ptr) {
                 return refuse(spec, "the members of a MultiLock differ in their owner");
             }

@@ -126,7 +126,7 @@ async fn retake(
     };
     let take = async {
         let entry = spec
-            .acquire_after(AfterLoss::StartAnew, &Patience::of(Duration::ZERO))
+            .acquire_member(AfterLoss::StartAnew, &Patience::of(Duration::ZERO))
             .await
             .ok()?;
         if let Some(token) = hold.token {

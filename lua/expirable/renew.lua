@@ -1,0 +1,13 @@
+-- Makes permits last at least one lease from now.
+--
+-- KEYS   held permits
+-- ARGV   lease in ms, then each permit's id
+-- Reply  {1} renewed; {0} some permit is gone or has expired
+local held = KEYS[1]
+local lease, permits = ARGV[1], {unpack(ARGV, 2)}
+
+if not all_live(held, permits) then
+  return {0}
+end
+raise_deadlines(held, permits, lease)
+return {1}

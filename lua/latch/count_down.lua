@@ -1,0 +1,16 @@
+-- Lowers the count, and opens the latch at zero. Not safe to resend.
+--
+-- KEYS   counter
+-- ARGV   channel
+-- Reply  {1, the count that remains}
+local counter = KEYS[1]
+local channel = ARGV[1]
+
+local count = read_counter(counter)
+if count and count > 1 then
+  return {1, redis.call('decr', counter)}
+elseif count then
+  redis.call('del', counter)
+  publish(channel, '0')
+end
+return {1, 0}

@@ -1,0 +1,14 @@
+-- Frees a read-write lock if it is held in the given mode, and wakes the waiters.
+--
+-- KEYS   lock
+-- ARGV   'read' or 'write', channel
+-- Reply  {1} freed; {0} it was not held in that mode
+local lock = KEYS[1]
+local side, channel = ARGV[1], ARGV[2]
+
+if redis.call('hget', lock, 'mode') ~= side then
+  return {0}
+end
+redis.call('del', lock)
+publish(channel, side == 'write' and '1' or '0')
+return {1}

@@ -1,0 +1,56 @@
+use std::fmt;
+
+use crate::Result;
+use crate::engine::Permits;
+
+/// The permits of one acquire from a [`Semaphore`](crate::Semaphore). They have no lease, so there is
+/// nothing to renew and no loss to be told of.
+///
+/// Dropping it releases them in the background, which needs a running runtime. Before a process
+/// exits, call [`release`](Self::release) or [`Client::close`](crate::Client::close).
+///
+/// ```no_run
+/// # async fn example(exports: redisson_locks::Semaphore) -> redisson_locks::Result<()> {
+/// let permit = exports.acquire(2).await?;
+/// assert_eq!(permit.num_permits(), 2);
+/// permit.release().await?;
+/// # Ok(()) }
+/// ```
+#[must_use = "the permits are released as soon as this is dropped"]
+pub struct Permit(pub(crate) Permits);
+
+impl Permit {
+    /// How many permits this is.
+    pub fn num_permits(&self) -> u32 {
+        self.0.count
+    }
+
+    /// Gives the permits back, and wakes waiters.
+    ///
+    /// # Errors
+    ///
+    /// [`Redis`](crate::Error::Redis) if the release could not be sent: it is then retried in the
+    /// background for ten minutes. [`OutcomeUnknown`](crate::Error::OutcomeUnknown) if its reply was
+    /// lost: it is not resent, since that could create permits.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the release goes on in the background.
+    pub async fn release(self) -> Result<()> {
+        self.0.release().await
+    }
+
+    /// Keeps the permits out of the semaphore, for someone else to add back.
+    pub fn forget(self) {
+        self.0.forget();
+    }
+}
+
+impl fmt::Debug for Permit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permit")
+            .field("semaphore", self.0.target.name())
+            .field("permits", &self.0.count)
+            .finish()
+    }
+}
