@@ -9,18 +9,27 @@
 //! | `TESTKIT_ENGINE` | The container engine, such as `docker` or `podman --runtime runc`. `none` forces local processes. By default, the first engine that can run the image, or else none. |
 //! | `TESTKIT_IMAGE` | The image to run instead of the official one. Failing to run it is an error. |
 //! | `TESTKIT_SERVER` | A local server instead of the default: the path of a binary, or a conda-forge package such as `redis-server=6.2` or `valkey-server`. |
+//! | `TESTKIT_REDISSON` | The release of Redisson that the Java peer runs. |
 
+mod certificates;
+mod cluster;
+mod java;
 mod maven;
 mod port;
 mod process;
 mod relay;
+mod sentinel;
 mod server;
 pub mod tools;
 mod wait;
 
+pub use certificates::Certificates;
+pub use cluster::{Cluster, ClusterBuilder, Migration};
+pub use java::*;
 pub use maven::MavenProject;
 pub use process::Process;
 pub use redis;
 pub use relay::{Connections, Direction, Fault, Relay, Request, Trap, Trigger};
+pub use sentinel::{Sentinel, SentinelBuilder};
 pub use server::{Admin, Redis, RedisBuilder};
 pub use wait::{PATIENCE, eventually, eventually_within, throughout, within};

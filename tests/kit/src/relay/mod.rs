@@ -55,6 +55,8 @@ struct State {
     links: BTreeMap<usize, ([watch::Sender<Conditions>; 2], AbortHandle)>,
     /// The links that their client has not closed. The others may still have bytes to deliver.
     open: BTreeSet<usize>,
+    /// The links that a replica or a sentinel made.
+    from_servers: BTreeSet<usize>,
     connections_made: usize,
     rules: Vec<Arc<Rule>>,
     requests: Vec<Request>,
@@ -69,6 +71,9 @@ impl State {
             .rules
             .iter()
             .position(|rule| rule.trigger.matches(&request));
+        if request.is_from_server() {
+            self.from_servers.insert(request.connection);
+        }
         if !self.forgets_requests {
             self.requests.push(request);
         }
@@ -199,6 +204,15 @@ impl Relay {
         self.shared.lock().refuses = true;
     }
 
+    /// Partitions the server from its replicas and sentinels until [`heal`](Self::heal). Clients still reach it.
+    pub fn hold_server_traffic(&self) {
+        self.always(Trigger::when(Request::is_from_server), Fault::HoldRequest);
+        let numbers = self.shared.lock().from_servers.clone();
+        for number in numbers {
+            self.connection(number).hold(Direction::Both);
+        }
+    }
+
     /// Drops published messages, and nothing else.
     pub fn drop_publications(&self) {
         self.shared.lock().drops_publications = true;
@@ -298,6 +312,7 @@ async fn accept(listener: std::net::TcpListener, shared: Shared) -> io::Result<(
             let mut state = shared.lock();
             state.links.remove(&number);
             state.open.remove(&number);
+            state.from_servers.remove(&number);
         });
         state
             .links

@@ -76,6 +76,11 @@ impl Request {
         self.words.iter().any(|word| word.contains(text))
     }
 
+    /// Whether this is how a replica or a sentinel introduces itself.
+    pub(super) fn is_from_server(&self) -> bool {
+        self.is("REPLCONF") || (self.is("CLIENT") && self.contains("sentinel-"))
+    }
+
     pub(super) fn expected_replies(&self) -> usize {
         let name = self.words.first().map(|name| name.to_lowercase());
         if name.is_some_and(|name| name.ends_with("subscribe")) {

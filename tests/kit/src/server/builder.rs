@@ -2,13 +2,13 @@
 
 use super::container::Engine;
 use super::launch::{Host, Running};
-use super::{Admin, Redis};
+use super::{Admin, Redis, UNIX_SOCKET};
 use crate::port::Port;
-use crate::tools;
 use crate::wait::unblocked;
+use crate::{Certificates, tools};
 use parking_lot::Mutex;
-use std::io;
 use std::sync::Arc;
+use std::{fs, io};
 
 const PORT_RACES: usize = 5;
 
@@ -19,6 +19,9 @@ pub struct RedisBuilder {
     password: Option<String>,
     arguments: Vec<String>,
     local: bool,
+    certificates: Option<Certificates>,
+    unix_socket: bool,
+    sentinel_configuration: Option<String>,
 }
 
 impl RedisBuilder {
@@ -26,6 +29,33 @@ impl RedisBuilder {
     pub fn password(mut self, password: &str) -> Self {
         self.password = Some(password.into());
         self.args(["--requirepass", password, "--masterauth", password])
+    }
+
+    pub(crate) fn optional_password(self, password: Option<&str>) -> Self {
+        password.into_iter().fold(self, Self::password)
+    }
+
+    /// Also listens for TLS, on a [port of its own](Redis::tls_port), and requires a client certificate.
+    /// The arguments `--tls-auth-clients no` waive that.
+    pub fn tls(mut self, certificates: &Certificates) -> Self {
+        self.certificates = Some(certificates.clone());
+        self.local().args(certificates.server_arguments())
+    }
+
+    /// Also listens on a [Unix socket](Redis::unix_socket).
+    pub fn unix_socket(mut self) -> Self {
+        self.unix_socket = true;
+        self.local()
+    }
+
+    /// Also listens on `[::1]`, at the same port.
+    pub fn ipv6(self) -> Self {
+        self.local().args(["--bind", "127.0.0.1", "::1"])
+    }
+
+    pub(crate) fn sentinel(mut self, configuration: String) -> Self {
+        self.sentinel_configuration = Some(configuration);
+        self.local()
     }
 
     /// Adds to the server's command line, as in `["--maxmemory", "1mb"]`.
@@ -74,13 +104,33 @@ impl RedisBuilder {
             .to_vec();
         arguments.extend(["--save", "", "--repl-diskless-sync-delay", "0"].map(String::from));
         arguments.extend(self.arguments.iter().cloned());
+        let tls_port = self
+            .certificates
+            .as_ref()
+            .map(|_| Port::reserve())
+            .transpose()?;
+        if let Some(port) = &tls_port {
+            arguments.extend(["--tls-port".into(), port.number.to_string()]);
+        }
+        if self.unix_socket {
+            arguments.extend([
+                "--unixsocket".into(),
+                dir.path().join(UNIX_SOCKET).display().to_string(),
+            ]);
+        }
+        if let Some(configuration) = &self.sentinel_configuration {
+            fs::write(dir.path().join("sentinel.conf"), configuration)?;
+            arguments.splice(..0, ["sentinel.conf", "--sentinel"].map(String::from));
+        }
         let running = Running::start(host, &arguments, dir.path())?;
         Ok(Redis {
             admin: Admin::new(port.number, self.password.clone()),
             running: Mutex::new(Some(Arc::new(running))),
             host: host.clone(),
-            arguments,
+            frozen: false.into(),
+            arguments: Mutex::new(arguments),
             dir,
+            tls: tls_port.zip(self.certificates.clone()),
             _port: port,
         })
     }

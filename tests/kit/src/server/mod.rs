@@ -8,14 +8,19 @@ mod launch;
 pub use admin::Admin;
 pub use builder::RedisBuilder;
 
+use crate::Certificates;
 use crate::port::Port;
 use crate::wait::{eventually, unblocked};
 use launch::{Host, LOG_FILE, Running};
 use parking_lot::Mutex;
 use std::fs;
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use tempfile::TempDir;
+
+const UNIX_SOCKET: &str = "redis.sock";
 
 /// A Redis server on a free port of 127.0.0.1, in a container or as a local process. Dropping it kills it.
 ///
@@ -32,7 +37,10 @@ pub struct Redis {
     admin: Admin,
     running: Mutex<Option<Arc<Running>>>,
     host: Host,
-    arguments: Vec<String>,
+    frozen: AtomicBool,
+    arguments: Mutex<Vec<String>>,
+    /// The certificates are kept because a restart reads them again.
+    tls: Option<(Port, Certificates)>,
     dir: TempDir,
     _port: Port,
 }
@@ -45,12 +53,12 @@ impl Redis {
 
     /// Starts `N` independent masters side by side.
     pub async fn start_many<const N: usize>() -> [Self; N] {
-        let servers = Self::start_all(vec![Self::builder(); N]).await;
-        servers.try_into().expect("one server for each builder")
+        let servers = Self::start_all(Self::builder(), N).await;
+        servers.try_into().expect("N servers were started")
     }
 
-    pub(crate) async fn start_all(builders: Vec<RedisBuilder>) -> Vec<Self> {
-        let starts = builders.into_iter().map(RedisBuilder::start);
+    pub(crate) async fn start_all(builder: RedisBuilder, count: usize) -> Vec<Self> {
+        let starts = std::iter::repeat_n(builder, count).map(RedisBuilder::start);
         starts.collect::<tokio::task::JoinSet<_>>().join_all().await
     }
 
@@ -64,9 +72,27 @@ impl Redis {
         matches!(self.host, Host::Container(_))
     }
 
-    /// Whether the server has not been killed. A frozen one is still running.
-    pub fn is_running(&self) -> bool {
-        self.running.lock().is_some()
+    /// Whether the server is neither killed nor frozen.
+    pub fn is_responsive(&self) -> bool {
+        self.running.lock().is_some() && !self.frozen.load(Ordering::Relaxed)
+    }
+
+    /// The port of a server that was started with [TLS](RedisBuilder::tls).
+    pub fn tls_port(&self) -> u16 {
+        self.tls.as_ref().expect("the server has TLS").0.number
+    }
+
+    /// The path of the socket of a server that was started [with one](RedisBuilder::unix_socket).
+    pub fn unix_socket(&self) -> PathBuf {
+        self.dir.path().join(UNIX_SOCKET)
+    }
+
+    /// Changes a setting, for now and for after a restart.
+    pub async fn configure(&self, setting: &str, value: &str) {
+        self.run(&["CONFIG", "SET", setting, value]).await;
+        self.arguments
+            .lock()
+            .extend([format!("--{setting}"), value.into()]);
     }
 
     /// What the server has logged since it last started.
@@ -77,6 +103,7 @@ impl Redis {
     /// Kills the server at once. Its port stays reserved and refuses connections.
     pub async fn kill(&self) {
         let running = self.running.lock().take();
+        self.frozen.store(false, Ordering::Relaxed);
         unblocked(move || drop(running)).await;
     }
 
@@ -85,7 +112,7 @@ impl Redis {
         self.kill().await;
         // Replication leaves a snapshot behind even though saving is off.
         let _ = fs::remove_file(self.dir.path().join("dump.rdb"));
-        let (host, arguments) = (self.host.clone(), self.arguments.clone());
+        let (host, arguments) = (self.host.clone(), self.arguments.lock().clone());
         let dir = self.dir.path().to_owned();
         let running = unblocked(move || Running::start(&host, &arguments, &dir)).await;
         *self.running.lock() = Some(Arc::new(running.unwrap_or_else(|error| panic!("{error}"))));
@@ -93,12 +120,14 @@ impl Redis {
 
     /// Suspends the server. Connections stay open and nothing is answered until [`thaw`](Self::thaw).
     pub async fn freeze(&self) {
+        self.frozen.store(true, Ordering::Relaxed);
         self.signal("STOP").await;
     }
 
     /// Lets a frozen server go on.
     pub async fn thaw(&self) {
         self.signal("CONT").await;
+        self.frozen.store(false, Ordering::Relaxed);
     }
 
     async fn signal(&self, signal: &'static str) {
@@ -115,7 +144,7 @@ impl Redis {
     }
 
     /// A link that is up is not enough: the master streams only after the replica's first acknowledgement.
-    pub(crate) async fn await_replication(&self, master_port: u16) {
+    async fn await_replication(&self, master_port: u16) {
         eventually("the replica has synchronised", async || {
             let replication = self.info("replication").await;
             replication

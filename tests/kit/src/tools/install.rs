@@ -1,11 +1,12 @@
 //! Installing a package under `target/`, from conda-forge or from the system's APT sources.
 
-use super::{Tool, announce, cache_dir, fill_once, installed};
+use super::{Tool, announce, cache_dir, fill_once, installed, write_trust_store};
 use crate::process::run;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
+const TRUST_STORE: &str = "authorities.jks";
 const SYSTEM_AUTHORITIES: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 pub(super) struct Package<'a> {
@@ -24,8 +25,14 @@ impl Package<'_> {
         let prefix = cache_dir().join("tools").join(folder);
         fill_once(&prefix, || {
             self.install(&prefix)?;
-            if self.program == "java" {
-                trust_system_authorities(&self.locate(&prefix)?, &prefix)?;
+            // An unpacked JDK trusts no authority, or not the machine's own, so Maven could fetch nothing.
+            let authorities = Path::new(SYSTEM_AUTHORITIES);
+            if self.program == "java" && authorities.exists() {
+                write_trust_store(
+                    &self.locate(&prefix)?,
+                    authorities,
+                    &prefix.join(TRUST_STORE),
+                )?;
             }
             Ok(())
         })?;
@@ -86,7 +93,7 @@ impl Package<'_> {
                 env::join_paths(libraries).map_err(io::Error::other)?,
             ));
         }
-        let trust_store = prefix.join("authorities.jks");
+        let trust_store = prefix.join(TRUST_STORE);
         if trust_store.exists() {
             let option = format!("-Djavax.net.ssl.trustStore={}", trust_store.display());
             tool.env.push(("MAVEN_OPTS", option.into()));
@@ -179,19 +186,6 @@ fn lexically_normal(path: &Path) -> PathBuf {
         }
     }
     normal
-}
-
-/// An unpacked JDK trusts no authority, or not the machine's own, so Maven could download nothing.
-fn trust_system_authorities(java: &Tool, prefix: &Path) -> io::Result<()> {
-    if Path::new(SYSTEM_AUTHORITIES).exists() {
-        let program = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/tools/TrustStore.java");
-        run(java
-            .command()
-            .arg(program)
-            .arg(SYSTEM_AUTHORITIES)
-            .arg(prefix.join("authorities.jks")))?;
-    }
-    Ok(())
 }
 
 fn entries(dir: &Path) -> Vec<PathBuf> {

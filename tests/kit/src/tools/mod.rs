@@ -125,6 +125,33 @@ pub fn maven() -> io::Result<Tool> {
     })
 }
 
+/// The `openssl` command.
+pub(crate) fn openssl() -> io::Result<Tool> {
+    let (name, openssl) = ("openssl", Tool::at("openssl"));
+    match run(openssl.command().arg("version")) {
+        Ok(_) => Ok(openssl),
+        Err(_) => Package {
+            title: "OpenSSL",
+            program: name,
+            conda: name,
+            debian: Some(name),
+        }
+        .provide(),
+    }
+}
+
+/// Converts a bundle of PEM certificates to a Java trust store.
+pub(crate) fn write_trust_store(java: &Tool, bundle: &Path, store: &Path) -> io::Result<()> {
+    let program = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/tools/TrustStore.java");
+    run(java
+        .command()
+        .arg("-XX:TieredStopAtLevel=1")
+        .arg(program)
+        .arg(bundle)
+        .arg(store))
+    .map(drop)
+}
+
 fn installed(program: &str) -> io::Result<Tool> {
     let tool = Tool::at(program);
     tool.version().map(|_| tool)

@@ -1,0 +1,48 @@
+package peer;
+
+import java.io.IOException;
+import java.io.StringReader;
+import org.redisson.Redisson;
+import org.redisson.api.RBucket;
+import org.redisson.api.RLock;
+import org.redisson.api.RedissonClient;
+import org.redisson.client.codec.StringCodec;
+import org.redisson.config.Config;
+
+/** What the tests need besides the methods of Redisson's own objects. */
+public final class Peer {
+    Peer() {
+    }
+
+    public RedissonClient connect(String yaml) throws IOException {
+        return Redisson.create(Config.fromYAML(new StringReader(yaml)));
+    }
+
+    /** The calling thread's field in the hash of a lock that it takes through {@code client}. */
+    @SuppressWarnings("deprecation") // Thread.threadId needs Java 19.
+    public String owner(RedissonClient client) {
+        return client.getId() + ":" + Thread.currentThread().getId();
+    }
+
+    /**
+     * Takes {@code lock} again and again without a pause, adding {@code mark} to the text at {@code key} each time,
+     * until that text ends in a full stop. It reads and writes separately, so overlapping holds lose a mark.
+     *
+     * @return the number of marks added
+     */
+    public long takeTurns(RLock lock, RedissonClient client, String key, String mark) {
+        RBucket<String> bucket = client.getBucket(key, StringCodec.INSTANCE);
+        for (long turns = 0; true; turns++) {
+            lock.lock();
+            try {
+                String marks = bucket.get();
+                if (marks != null && marks.endsWith(".")) {
+                    return turns;
+                }
+                bucket.set(marks == null ? mark : marks + mark);
+            } finally {
+                lock.unlock();
+            }
+        }
+    }
+}
