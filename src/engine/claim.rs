@@ -69,7 +69,7 @@ impl Claim {
             .get_or_insert_with(|| engine.unfinished.token());
         let outcome = self
             .in_flight
-            .insert(Box::pin(engine.transport.call(Arc::new(request), deadline)))
+            .insert(engine.transport.call(Arc::new(request), deadline))
             .await;
         self.in_flight = None;
 

@@ -23,7 +23,7 @@ mod url;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::select_ok;
+use futures_util::future::{BoxFuture, select_ok};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -138,13 +138,14 @@ impl Transport {
         self.topology.settings.dialer.timeout
     }
 
+    /// Boxed, because a future this deep would take its callers past the compiler's recursion limit.
     pub(crate) fn call(
         &self,
         request: Arc<Request>,
         deadline: Instant,
-    ) -> impl Future<Output = Outcome> + Send + use<> {
+    ) -> BoxFuture<'static, Outcome> {
         let topology = self.topology.clone();
-        async move {
+        Box::pin(async move {
             let master = topology.master_of(request.slot, deadline).await?;
             match master.lane_for(&request).call(&request, deadline).await {
                 Err(failure) => {
@@ -159,7 +160,7 @@ impl Transport {
                 }
                 reply => reply,
             }
-        }
+        })
     }
 
     /// Sends the requests at once, in as few calls as can be. Each has its own outcome.
