@@ -8,8 +8,8 @@ use crate::engine::{Engine, EngineSettings, lease};
 use crate::transport::{Deployment, TlsFiles, Transport, TransportSettings};
 use crate::{Client, Error, ReplicaAck, Result};
 
-const MIN_WATCHDOG_TIMEOUT: Duration = Duration::from_millis(30);
-const NETWORK_TIMEOUTS: std::ops::RangeInclusive<Duration> =
+pub(crate) const MIN_WATCHDOG_TIMEOUT: Duration = Duration::from_millis(30);
+pub(crate) const NETWORK_TIMEOUTS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(1)..=Duration::from_secs(3600);
 
 /// The settings of a [`Client`]. They are checked when it connects.
@@ -30,8 +30,11 @@ pub struct ClientBuilder {
     /// Parsed at once, so that no copy of the URL is kept for `Debug` to print.
     deployment: Result<Deployment>,
     engine: EngineSettings,
-    transport: TransportSettings,
-    name_mapper: Option<NameMapper>,
+    pub(crate) transport: TransportSettings,
+    pub(crate) name_mapper: Option<NameMapper>,
+    pub(crate) has_other_codec: bool,
+    #[cfg(feature = "redisson-config")]
+    pub(crate) gaps: Vec<crate::config::Gap>,
 }
 
 impl ClientBuilder {
@@ -39,6 +42,9 @@ impl ClientBuilder {
         Self {
             deployment,
             name_mapper: None,
+            has_other_codec: false,
+            #[cfg(feature = "redisson-config")]
+            gaps: Vec::new(),
             engine: EngineSettings {
                 watchdog_timeout: Duration::from_secs(30),
                 renewal_cap: None,
@@ -152,11 +158,15 @@ impl ClientBuilder {
     ///
     /// [`Error::InvalidInput`] for a URL or setting that cannot be used, or outside a tokio runtime.
     pub fn connect_lazily(self) -> Result<Client> {
+        #[cfg(feature = "redisson-config")]
+        self.gaps.iter().try_for_each(|gap| gap.check(&self))?;
         let Self {
             deployment,
             mut engine,
             transport,
             name_mapper,
+            has_other_codec,
+            ..
         } = self;
         let deployment = deployment?;
         engine.watchdog_timeout = lease::checked("a watchdog timeout", engine.watchdog_timeout)
@@ -185,6 +195,7 @@ impl ClientBuilder {
         Ok(Client {
             engine: Engine::start(transport, engine, runtime),
             name_mapper,
+            has_other_codec,
         })
     }
 }

@@ -30,6 +30,8 @@ use crate::{
 pub struct Client {
     pub(crate) engine: Arc<Engine>,
     pub(crate) name_mapper: Option<NameMapper>,
+    /// Whether Java is known to encode values with another codec than `StringCodec`.
+    pub(crate) has_other_codec: bool,
 }
 
 #[derive(Clone)]
@@ -119,7 +121,11 @@ impl Client {
         group: impl Into<String>,
         values: impl IntoIterator<Item: AsRef<str>>,
     ) -> Lock {
-        self.lock_of(group::Group::new(self.key(group), values.into_iter()))
+        self.lock_of(group::Group::new(
+            self.key(group),
+            values.into_iter(),
+            self.has_other_codec,
+        ))
     }
 
     /// The lock for many readers or one writer: Java's `getReadWriteLock(name)`.

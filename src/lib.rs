@@ -24,6 +24,8 @@
 
 mod builder;
 mod client;
+#[cfg(feature = "redisson-config")]
+mod config;
 mod count_down_latch;
 mod engine;
 mod error;

@@ -21,10 +21,15 @@ pub(crate) struct Group {
     /// The values' digests, sorted and joined by spaces.
     digests: Arc<str>,
     given: usize,
+    has_other_codec: bool,
 }
 
 impl Group {
-    pub(crate) fn new(name: Arc<str>, values: impl Iterator<Item = impl AsRef<str>>) -> Self {
+    pub(crate) fn new(
+        name: Arc<str>,
+        values: impl Iterator<Item = impl AsRef<str>>,
+        has_other_codec: bool,
+    ) -> Self {
         let digests = values
             .take(MAX_ITEMS + 1)
             .map(|value| STANDARD_NO_PAD.encode(digest(value.as_ref())));
@@ -36,6 +41,7 @@ impl Group {
             name,
             digests: digests.join(" ").into(),
             given,
+            has_other_codec,
         }
     }
 
@@ -72,6 +78,10 @@ impl Primitive for Group {
 
     fn check(&self) -> Result<(), String> {
         match self.given {
+            _ if self.has_other_codec => Err(
+                "a group lock excludes Java's only if the Redisson config's `codec` is StringCodec"
+                    .into(),
+            ),
             1..=MAX_ITEMS => Ok(()),
             _ => Err(format!("a group lock needs 1 to {MAX_ITEMS} values")),
         }

@@ -18,8 +18,13 @@ pub(crate) enum Layout {
         master_name: String,
         sentinels: Vec<Address>,
         credentials: Option<Credentials>,
+        /// Whether a sentinel gets the credentials only once it has demanded some.
+        only_if_asked: bool,
     },
     Cluster(Vec<Address>),
+    /// A master and its replicas, any of which may be promoted.
+    #[cfg(feature = "redisson-config")]
+    Replicated(Vec<Address>),
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -37,6 +42,8 @@ impl Layout {
                 ..
             }
             | Self::Cluster(addresses) => addresses,
+            #[cfg(feature = "redisson-config")]
+            Self::Replicated(addresses) => addresses,
         }
     }
 
@@ -76,6 +83,8 @@ impl fmt::Display for Layout {
                 write!(f, "master {master_name:?} of the sentinels at {addresses}")
             }
             Self::Cluster(_) => write!(f, "the cluster at {addresses}"),
+            #[cfg(feature = "redisson-config")]
+            Self::Replicated(_) => write!(f, "the master among {addresses}"),
         }
     }
 }

@@ -113,7 +113,9 @@ impl Transport {
     pub(crate) async fn connect(&self) -> Result<(), Failure> {
         self.topology.discovered(self.deadline()).await?;
         let masters = self.topology.masters();
-        // Discovery never goes back to knowing no master, so `select_ok` has something to poll.
+        if masters.is_empty() {
+            return Err(self.topology.no_master_of(0));
+        }
         let (connection, _) = select_ok(
             masters
                 .iter()

@@ -132,6 +132,7 @@ fn sentinel(url: &Url, query: &mut Query) -> Result<Layout, String> {
         master_name,
         sentinels: nodes(url, query, SENTINEL_PORT)?,
         credentials,
+        only_if_asked: false,
     })
 }
 
@@ -267,7 +268,8 @@ mod tests {
             Layout::Sentinel {
                 master_name: "m".into(),
                 sentinels,
-                credentials
+                credentials,
+                only_if_asked: false
             }
         );
         assert_eq!(deployment.credentials, login(None, "a"));

@@ -1,6 +1,8 @@
 //! Finds the masters, and keeps track of them through failovers and resharding.
 
 mod cluster;
+#[cfg(feature = "redisson-config")]
+mod replicated;
 mod routes;
 mod sentinel;
 
@@ -46,10 +48,20 @@ impl Topology {
                 master_name,
                 sentinels,
                 credentials,
+                only_if_asked,
             } => {
-                sentinel::follow(&self, master_name, sentinels, credentials.clone()).await;
+                sentinel::follow(
+                    &self,
+                    master_name,
+                    sentinels,
+                    credentials.clone(),
+                    *only_if_asked,
+                )
+                .await;
             }
             Layout::Cluster(seeds) => cluster::follow(&self, seeds).await,
+            #[cfg(feature = "redisson-config")]
+            Layout::Replicated(nodes) => replicated::follow(&self, nodes).await,
         }
     }
 
@@ -80,6 +92,10 @@ impl Topology {
 
     pub(super) fn no_master_of(&self, slot: u16) -> Failure {
         self.suspect_change();
+        let routes = self.routes.borrow();
+        if let Some(failure) = routes.failure.as_ref().filter(|_| routes.nodes.is_empty()) {
+            return failure.clone().with_effect(false);
+        }
         Failure::new(
             FailureKind::Unavailable,
             &self.layout,

@@ -35,16 +35,30 @@ pub(super) async fn follow(
     master_name: &str,
     seeds: &[Address],
     credentials: Option<Credentials>,
+    only_if_asked: bool,
 ) {
     let dialer = Arc::new(Dialer {
         credentials,
         database: 0,
         ..Dialer::clone(&topology.settings.dialer)
     });
-    let poll = |link: Link, delay: Duration| async move {
+    let logged_in = &dialer;
+    let dialer = Arc::new(Dialer {
+        credentials: dialer.credentials.clone().filter(|_| !only_if_asked),
+        ..Dialer::clone(&dialer)
+    });
+    let poll = |mut link: Link, delay: Duration| async move {
         sleep(delay).await;
         let asked = Instant::now();
-        let report = ask(&link, master_name).await;
+        let mut report = ask(&link, master_name).await;
+        if only_if_asked
+            && report
+                .as_ref()
+                .is_err_and(|failure| failure.cause.contains("NOAUTH"))
+        {
+            link = Link::new(logged_in, &link.address);
+            report = ask(&link, master_name).await;
+        }
         (link, asked, report)
     };
     let mut polls: FuturesUnordered<_> = seeds

@@ -1,0 +1,161 @@
+//! `${NAME}`, in Redisson's dialect and in Spring's. A name that is not set stays as written, which
+//! is an error only in a value that is used.
+
+use super::Environment;
+use super::source::MAX_BYTES;
+
+const MAX_NESTING: usize = 16;
+const MAX_LOOKUPS: usize = 256;
+const TOO_LARGE: &str = "with its variables filled in, it is larger than 1 MiB";
+
+/// Splits `text` after the name that it begins with.
+fn split_name(text: &str) -> (&str, &str) {
+    let is_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.');
+    text.split_at(text.find(|c| !is_name(c)).unwrap_or(text.len()))
+}
+
+/// Fills in `${NAME}` and `${NAME:-default}`.
+pub(super) fn as_redisson(text: &str, env: Environment) -> Result<String, &'static str> {
+    let mut filled = String::new();
+    for line in text.split_inclusive(['\n', '\r']) {
+        let (mut rest, unclosed) = line.split_at(line.rfind('}').map_or(0, |last| last + 1));
+        while let Some((before, inside)) = rest.split_once("${") {
+            let (name, after_name) = split_name(inside);
+            let placeholder = match after_name.strip_prefix(":-") {
+                Some(default) => default.split_once('}').filter(|(text, _)| !text.is_empty()),
+                None => after_name.strip_prefix('}').map(|after| ("", after)),
+            };
+            let value = placeholder
+                .filter(|_| !name.is_empty())
+                .and_then(|(default, after)| {
+                    let default = || (!default.is_empty()).then(|| default.to_owned());
+                    Some((env(name).or_else(default)?, after))
+                });
+            let (value, after) = value.unwrap_or(("${".into(), inside));
+            filled.extend([before, &value]);
+            rest = after;
+            if filled.len() > MAX_BYTES {
+                return Err(TOO_LARGE);
+            }
+        }
+        filled.extend([rest, unclosed]);
+    }
+    Ok(filled)
+}
+
+/// Fills in `${name}` and `${name:default}`, which nest, as may the values that `property` gives.
+pub(super) fn as_spring(text: &str, property: Environment) -> Result<String, &'static str> {
+    let mut filler = SpringFiller {
+        property,
+        filled: String::new(),
+        lookups: 0,
+    };
+    filler.fill(text, 0)?;
+    Ok(filler.filled)
+}
+
+struct SpringFiller<'a> {
+    property: Environment<'a>,
+    filled: String,
+    lookups: usize,
+}
+
+impl SpringFiller<'_> {
+    fn fill(&mut self, mut rest: &str, nesting: usize) -> Result<(), &'static str> {
+        while let Some((before, after)) = rest.split_once("${")
+            && let Some((inside, after)) = split_at_closing_brace(after)
+        {
+            self.lookups += 1;
+            if nesting > MAX_NESTING || self.lookups > MAX_LOOKUPS {
+                return Err("its placeholders refer to themselves, or there are too many");
+            }
+            self.filled.push_str(before);
+            let (name, default) = match inside.split_once(':') {
+                // Redisson's own `:-` marks a default too.
+                Some((name, default)) => (name, Some(default.strip_prefix('-').unwrap_or(default))),
+                None => (inside, None),
+            };
+            if name.contains("${") {
+                return Err("the name of a placeholder cannot hold another placeholder");
+            }
+            match (self.property)(name).as_deref().or(default) {
+                Some(value) => self.fill(value, nesting + 1)?,
+                None => self.filled.extend(["${", inside, "}"]),
+            }
+            rest = after;
+        }
+        self.filled.push_str(rest);
+        match self.filled.len() {
+            ..=MAX_BYTES => Ok(()),
+            _ => Err(TOO_LARGE),
+        }
+    }
+}
+
+fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
+    let mut open = 1_usize;
+    let (end, _) = text.match_indices(['{', '}']).find(|(_, brace)| {
+        open = if *brace == "{" { open + 1 } else { open - 1 };
+        open == 0
+    })?;
+    Some((&text[..end], &text[end + 1..]))
+}
+
+/// Why `text` still has a placeholder, if it has one.
+pub(super) fn unfilled(text: &str) -> Option<String> {
+    let (inside, _) = text.split_once("${")?.1.split_once('}')?;
+    let (name, default) = inside.split_once(':').unzip();
+    let name = name.unwrap_or(inside).escape_debug();
+    Some(match default {
+        None => format!("needs the environment variable {name}, which is not set"),
+        Some(_) => {
+            format!("has a placeholder that Redisson does not fill in: write ${{{name}:-default}}")
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn env(name: &str) -> Option<String> {
+        let known = [
+            ("HOST", "cache"),
+            ("EMPTY", ""),
+            ("a.b", "${HOST}"),
+            ("LOOP", "${LOOP}"),
+        ];
+        let (_, value) = known.into_iter().find(|(known, _)| *known == name)?;
+        Some(value.into())
+    }
+
+    #[test]
+    fn redisson_fills_in_what_is_set_or_has_a_default_and_leaves_the_rest() {
+        for (text, filled) in [
+            ("${HOST}:${PORT:-6379}", "cache:6379"),
+            ("${HOST:-other}${EMPTY:-other}", "cache"),
+            (
+                "${PORT} ${PORT:-} ${HOST:x} ${} ${HOST",
+                "${PORT} ${PORT:-} ${HOST:x} ${} ${HOST",
+            ),
+            ("${PORT:-a\nb} ${${HOST}}", "${PORT:-a\nb} ${cache}"),
+        ] {
+            assert_eq!(as_redisson(text, &env).unwrap(), filled);
+        }
+    }
+
+    #[test]
+    fn spring_nests_placeholders_but_not_for_ever() {
+        let filled = as_spring("${a.b} ${X:${Y:{}}} [${X:}] ${X:-1} ${X}", &env);
+        assert_eq!(filled.unwrap(), "cache {} [] 1 ${X}");
+        assert!(as_spring("${LOOP}", &env).is_err());
+    }
+
+    #[test]
+    fn a_large_variable_cannot_be_multiplied_without_bound() {
+        let large = |_: &str| Some("x".repeat(MAX_BYTES / 8));
+        let text = "${A}".repeat(9);
+        assert_eq!(as_redisson(&text, &large), Err(TOO_LARGE));
+        assert_eq!(as_spring(&text, &large), Err(TOO_LARGE));
+    }
+}

@@ -1,0 +1,223 @@
+//! YAML as a tree that keeps lines and tags, and is bounded in depth and in what aliases expand to.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use saphyr_parser::{Event, Parser, ScalarStyle, Span, StrInput};
+
+use super::keys;
+use super::problem::{Place, Problem};
+use super::source::MAX_BYTES;
+
+const MAX_DEPTH: usize = 32;
+/// Bounds the text that the documents would make with every alias written out.
+const MAX_EXPANSION: usize = 4 * MAX_BYTES;
+const BYTES_PER_NODE: usize = 16;
+
+#[derive(Clone)]
+pub(super) struct Node {
+    pub(super) place: Place,
+    /// The tag without its handle, such as a Java class.
+    pub(super) tag: Option<Rc<str>>,
+    pub(super) value: Value,
+}
+
+#[derive(Clone)]
+pub(super) enum Value {
+    Null,
+    Text(Rc<str>, ScalarStyle),
+    List(Rc<[Node]>),
+    Map(Rc<[Entry]>),
+}
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub(super) key: Rc<str>,
+    pub(super) place: Place,
+    pub(super) node: Node,
+}
+
+impl Node {
+    pub(super) fn text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Text(text, _) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(super) fn entries(&self) -> &[Entry] {
+        match &self.value {
+            Value::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    /// A tag alone makes an object, as `!<Class> {}` does.
+    pub(super) fn is_null(&self) -> bool {
+        matches!(self.value, Value::Null) && self.tag.as_deref().is_none_or(|tag| tag == "null")
+    }
+}
+
+/// The documents that are not empty.
+pub(super) fn documents(text: &str, start: &Place) -> Result<Vec<Node>, Problem> {
+    let mut reader = Reader {
+        parser: Parser::new_from_str(text.trim_start_matches('\u{feff}')),
+        start,
+        anchors: HashMap::new(),
+        expansion: 0,
+        last_key: None,
+    };
+    let mut documents = Vec::new();
+    loop {
+        match reader.next()? {
+            (Event::StreamEnd, _) => return Ok(documents),
+            (Event::DocumentStart(_), _) => {
+                documents.extend(reader.node(0)?.filter(|root| !root.is_null()));
+            }
+            _ => {}
+        }
+    }
+}
+
+pub(super) fn only_document(text: &str, start: &Place) -> Result<Node, Problem> {
+    let mut documents = documents(text, start)?.into_iter();
+    match (documents.next(), documents.next()) {
+        (Some(root), None) => Ok(root),
+        (None, _) => Err(start.problem("it is empty")),
+        (_, Some(second)) => Err(second
+            .place
+            .problem("a second YAML document begins, and Redisson reads only one")),
+    }
+}
+
+struct Reader<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    start: &'a Place,
+    /// Each finished node that has an anchor, and how much it expands to.
+    anchors: HashMap<usize, (Node, usize)>,
+    expansion: usize,
+    last_key: Option<Rc<str>>,
+}
+
+impl<'a> Reader<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Span), Problem> {
+        let event = self.parser.next_event();
+        let event = event.ok_or_else(|| self.start.problem("the YAML ends too soon"))?;
+        event.map_err(|error| {
+            // What follows is a character of the input.
+            let cause = error.info().split(": `").next().unwrap_or_default();
+            let place = self.start.at_line(error.marker().line());
+            self.problem(&place, &format!("invalid YAML: {cause}"))
+        })
+    }
+
+    fn problem(&self, place: &Place, cause: &str) -> Problem {
+        match &self.last_key {
+            Some(key) => place.problem(format_args!("{cause} (at or after `{key}`)")),
+            None => place.problem(cause),
+        }
+    }
+
+    /// The next node, or `None` at the end of a list or mapping.
+    fn node(&mut self, depth: usize) -> Result<Option<Node>, Problem> {
+        let (event, span) = self.next()?;
+        let place = self.start.at_line(span.start.line());
+        if depth > MAX_DEPTH {
+            let cause = format!("the YAML is nested more than {MAX_DEPTH} levels deep");
+            return Err(self.problem(&place, &cause));
+        }
+        let before = self.expansion;
+        let (value, anchor, tag) = match event {
+            Event::Alias(anchor) => return self.alias(anchor, &place).map(Some),
+            Event::Scalar(text, style, anchor, tag) => {
+                self.expand(text.len(), &place)?;
+                let value = match (style, &*text) {
+                    (ScalarStyle::Plain, "" | "~" | "null" | "Null" | "NULL") => Value::Null,
+                    _ => Value::Text(text.into(), style),
+                };
+                (value, anchor, tag)
+            }
+            Event::SequenceStart(anchor, tag) => {
+                let items = std::iter::from_fn(|| self.node(depth + 1).transpose());
+                (Value::List(items.collect::<Result<_, _>>()?), anchor, tag)
+            }
+            Event::MappingStart(anchor, tag) => (Value::Map(self.entries(depth + 1)?), anchor, tag),
+            _ => return Ok(None),
+        };
+        self.expand(BYTES_PER_NODE, &place)?;
+        let tag = tag.map(|tag| tag.suffix.trim_start_matches("tag:yaml.org,2002:").into());
+        let node = Node { place, tag, value };
+        if anchor != 0 {
+            self.anchors
+                .insert(anchor, (node.clone(), self.expansion - before));
+        }
+        Ok(Some(node))
+    }
+
+    fn alias(&mut self, anchor: usize, place: &Place) -> Result<Node, Problem> {
+        let (node, size) = self.anchors.get(&anchor).cloned().ok_or_else(|| {
+            self.problem(
+                place,
+                "an alias is part of its own anchor, so it expands without end",
+            )
+        })?;
+        self.expand(size, place)?;
+        Ok(node)
+    }
+
+    fn expand(&mut self, bytes: usize, place: &Place) -> Result<(), Problem> {
+        self.expansion += bytes;
+        match self.expansion {
+            ..=MAX_EXPANSION => Ok(()),
+            _ => Err(self.problem(place, "with its aliases, the YAML expands past 4 MiB")),
+        }
+    }
+
+    fn entries(&mut self, depth: usize) -> Result<Rc<[Entry]>, Problem> {
+        let (mut entries, mut merged) = (Vec::new(), Vec::new());
+        let mut seen = HashSet::new();
+        while let Some(Node { place, value, .. }) = self.node(depth)? {
+            let key = match value {
+                Value::Text(key, _) => key,
+                Value::Null => "null".into(),
+                _ => return Err(self.problem(&place, "a key is a list or a mapping")),
+            };
+            // Any other key might be a piece of a password that lacks its quotes.
+            let is_known = keys::is_known(&key);
+            if is_known {
+                self.last_key = Some(key.clone());
+            }
+            let Some(node) = self.node(depth)? else { break };
+            if &*key == "<<" {
+                merged.extend(self.merged(&node, &place)?);
+            } else if seen.insert(key.clone()) {
+                entries.push(Entry { key, place, node });
+            } else if is_known {
+                return Err(place.problem(format_args!("`{key}` is given twice")));
+            } else {
+                return Err(self.problem(&place, "a key is given twice"));
+            }
+        }
+        entries.extend(
+            merged
+                .into_iter()
+                .filter(|entry| seen.insert(entry.key.clone())),
+        );
+        Ok(entries.into())
+    }
+
+    /// What a `<<` key brings in, the entries that take precedence first.
+    fn merged(&self, node: &Node, place: &Place) -> Result<Vec<Entry>, Problem> {
+        let sources = match &node.value {
+            Value::List(sources) => sources,
+            _ => std::slice::from_ref(node),
+        };
+        if !sources
+            .iter()
+            .all(|source| matches!(source.value, Value::Map(_)))
+        {
+            return Err(self.problem(place, "`<<` can merge only mappings"));
+        }
+        Ok(sources.iter().flat_map(Node::entries).cloned().collect())
+    }
+}
