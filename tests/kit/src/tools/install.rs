@@ -95,8 +95,9 @@ impl Package<'_> {
         }
         let trust_store = prefix.join(TRUST_STORE);
         if trust_store.exists() {
-            let option = format!("-Djavax.net.ssl.trustStore={}", trust_store.display());
-            tool.env.push(("MAVEN_OPTS", option.into()));
+            let own = env::var("MAVEN_OPTS").unwrap_or_default();
+            let options = format!("-Djavax.net.ssl.trustStore={} {own}", trust_store.display());
+            tool.env.push(("MAVEN_OPTS", options.into()));
         }
         Ok(tool)
     }
