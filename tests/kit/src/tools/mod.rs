@@ -190,17 +190,16 @@ pub(crate) fn cache_dir() -> PathBuf {
 
 /// Has `fill` make the contents of `dir`, unless a process has done so or is doing so now.
 pub(crate) fn fill_once(dir: &Path, fill: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    let beside = |suffix: &str| {
-        let mut path = dir.as_os_str().to_owned();
-        path.push(suffix);
-        PathBuf::from(path)
-    };
-    fs::create_dir_all(dir)?;
-    let turn = File::create(beside(".lock"))?;
+    let mut lock_file = dir.as_os_str().to_owned();
+    lock_file.push(".lock");
+    fs::create_dir_all(dir.parent().unwrap_or(dir))?;
+    let turn = File::create(lock_file)?;
     turn.lock()?;
     let complete = dir.join(".complete");
     if !complete.exists() {
-        fs::remove_dir_all(dir)?;
+        if dir.exists() {
+            fs::remove_dir_all(dir)?;
+        }
         fill()?;
         File::create(complete)?;
     }
