@@ -123,7 +123,9 @@ impl Engine {
         patience: &Patience,
     ) -> Result<C::Prize> {
         let wait = async {
-            if let Some(Place(line)) = &place {
+            // Whoever goes on alone gives up its place, or it would be handed a lock that it never takes.
+            if let Some(place) = place {
+                let line = &place.0;
                 tokio::select! {
                     biased;
                     () = contender.invited() => {}
