@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::select_all;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -51,9 +52,26 @@ impl Members {
             errors: Vec::new(),
         };
         let span = tracing::debug_span!("acquire_multi", lock = ?self.name(), rule = ?self.rule());
-        let token = round.repeat(patience).instrument(span).await?;
+        let token = tokio::select! {
+            biased;
+            token = round.repeat(patience).instrument(span) => token?,
+            // The wait may be at another client's member.
+            closed = self.closed() => return Err(closed),
+        };
         let Round { held, .. } = round;
         MultiEntry::new(self.clone(), owner, held, token, seat)
+    }
+
+    /// Returns once the client of any member is closed.
+    async fn closed(&self) -> Error {
+        let closings = self.specs.iter().map(|LockSpec { target, .. }| {
+            Box::pin(async move {
+                target.engine.closed.cancelled().await;
+                target.engine.closed(target.name())
+            })
+        });
+        // There is at least one member.
+        select_all(closings).await.0
     }
 }
 
