@@ -4,11 +4,11 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::detached::Detached;
-use super::hold::Hold;
+use super::hold::{Hold, Loss};
 use super::{Target, lease, release};
 use crate::Result;
 use crate::protocol::{Effect, wrote};
-use crate::transport::Request;
+use crate::transport::{FailureKind, Request};
 
 /// One count of a hold: what a guard owns. Dropping it releases that count in the background.
 pub(crate) struct Entry {
@@ -185,8 +185,10 @@ impl Drop for Entry {
 async fn raise_ttl(hold: &Arc<Hold>, request: Request, lease: Duration) -> Result<()> {
     let Target { engine, primitive } = &hold.target;
     let answered = engine.insist(&Arc::new(request), Effect::read).await;
-    if let Ok(answered) = &answered {
-        hold.confirm(answered.answer, answered.sent, lease);
+    match &answered {
+        Ok(answered) => hold.confirm(answered.answer, answered.sent, lease),
+        Err(failure) if failure.kind == FailureKind::WrongType => hold.lose(Loss::Gone),
+        Err(_) => {}
     }
     hold.check()?;
     match answered {

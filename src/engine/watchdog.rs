@@ -16,7 +16,7 @@ use tracing::Instrument;
 use super::hold::{Hold, Loss};
 use super::lease;
 use crate::protocol::Effect;
-use crate::transport::Request;
+use crate::transport::{FailureKind, Request};
 
 /// Below this, a timeout would only break connections that work.
 const MIN_RENEWAL_TIMEOUT: Duration = Duration::from_millis(100);
@@ -173,6 +173,7 @@ async fn renew(holds: Vec<(Arc<Hold>, Duration)>, requests: Vec<Request>) {
                 tracing::debug!(lock = ?hold.target.name(), held = effect.applied, "renewed");
                 hold.confirm(effect, sent, lease);
             }
+            Err(failure) if failure.kind == FailureKind::WrongType => hold.lose(Loss::Gone),
             Err(failure) => hold.retry_renewal(failure, retry_at),
         }
     }
