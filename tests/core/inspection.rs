@@ -1,0 +1,50 @@
+//! Looking at a lock from outside, and freeing it by force.
+
+use crate::site::Site;
+use crate::support::*;
+
+#[tokio::test]
+async fn another_client_sees_the_holder_its_count_and_the_time_left() {
+    let site = Site::new().await;
+    let (client, lock) = site.client_and_lock(site.direct()).await;
+    let observer = site.lock().await;
+    let outer = lock.with_lease(LONG).lock().await.unwrap();
+    let inner = outer.reenter().await.unwrap();
+
+    let status = observer.inspect().await.unwrap();
+    let [holder] = &status.holders[..] else {
+        panic!("{status:?}");
+    };
+    assert!(status.is_locked() && holder.owner.starts_with(client.id()));
+    assert_eq!(holder.count, 2);
+    assert!((LONG / 2..=LONG).contains(&status.ttl.unwrap()));
+
+    inner.unlock().await.unwrap();
+    outer.unlock().await.unwrap();
+    let status = observer.inspect().await.unwrap();
+    assert!(!status.is_locked() && status.holders.is_empty() && status.ttl.is_none());
+}
+
+#[tokio::test]
+async fn a_lock_that_never_expires_has_a_holder_and_no_ttl() {
+    let site = Site::new().await;
+    site.run(&["HSET", &site.name, "stranger:1", "3"]).await;
+    let status = site.lock().await.inspect().await.unwrap();
+    assert_eq!((status.holders[0].count, status.ttl), (3, None));
+}
+
+#[tokio::test]
+async fn a_forced_unlock_frees_any_count_and_wakes_the_waiters() {
+    let site = Site::new().await;
+    let operator = site.lock().await;
+    assert!(!operator.force_unlock().await.unwrap());
+    let outer = site.lock().await.lock().await.unwrap();
+    let inner = outer.reenter().await.unwrap();
+    let waiter = site.waiter(&site.lock_on(site.relayed()).await).await;
+
+    assert!(operator.force_unlock().await.unwrap());
+    let next = granted(waiter).await;
+    assert_fails!(inner.unlock().await, Lost);
+    assert_fails!(outer.unlock().await, Lost);
+    next.unlock().await.unwrap();
+}

@@ -1,0 +1,195 @@
+//! Closing a client, dropping it, and losing its runtime.
+
+use std::fmt::Debug;
+
+use futures_util::FutureExt;
+use redisson_locks::{Client, ClientBuilder, Error, Guard, Lock, LockStatus, MultiLock, Owner};
+use testkit::{Fault, Trigger};
+use tokio::runtime::{Handle, Runtime};
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep_until};
+
+use crate::site::Site;
+use crate::support::*;
+
+/// The compiler checks that types and futures can cross threads.
+const _: fn(Client, Lock, MultiLock, Guard) = |client, lock, multi, guard| {
+    fn shared<T: Send + Sync + Debug + 'static>() {}
+    fn handle<T: Send + Sync + Debug + Clone + 'static>() {}
+    fn spawnable(_: impl Future + Send + 'static) {}
+    fn sendable(_: impl Future + Send) {}
+
+    shared::<Guard>();
+    handle::<(
+        Client,
+        ClientBuilder,
+        Lock,
+        MultiLock,
+        Owner,
+        LockStatus,
+        Error,
+    )>();
+    spawnable(Client::connect(String::new()));
+    spawnable(lock.lock());
+    spawnable(lock.try_lock());
+    spawnable(lock.try_lock_for(LONG));
+    spawnable(multi.lock());
+    spawnable(multi.try_lock());
+    spawnable(multi.try_lock_for(LONG));
+    spawnable(guard.lost());
+    spawnable(guard.reenter());
+    sendable(client.close());
+    sendable(lock.inspect());
+    sendable(lock.force_unlock());
+    sendable(guard.extend(LONG));
+    sendable(guard.run_until_lost(async {}));
+    spawnable(guard.unlock());
+};
+
+async fn assert_nothing_runs(site: &Site) {
+    let metrics = Handle::current().metrics();
+    soon("every task ends", async || metrics.num_alive_tasks() == 0).await;
+    soon("every socket closes", async || {
+        site.relay.open_connections() == 0
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn close_ends_waits_and_refuses_new_requests_on_every_clone() {
+    let site = Site::new().await;
+    let _held = site.lock().await.lock().await.unwrap();
+    let (client, lock) = site.client_and_lock(site.relayed()).await;
+    let waiters = [site.waiter(&lock).await, enqueue(lock.lock()).await];
+    client.clone().close().await;
+
+    for waiter in waiters {
+        assert_fails!(outcome(waiter).await, Closed, &site.name);
+    }
+    assert_fails!(client.mutex("other").try_lock().await, Closed);
+    assert_fails!(lock.inspect().await, Closed);
+    assert_fails!(lock.force_unlock().await, Closed);
+    soon("every socket closes", async || {
+        site.relay.open_connections() == 0
+    })
+    .await;
+    promptly("a second close returns", client.close()).await;
+}
+
+#[tokio::test]
+async fn close_tells_a_live_guard_and_leaves_the_release_to_it() {
+    let site = Site::new().await;
+    let (client, lock) = site.client_and_lock(site.direct()).await;
+    let guard = lock.lock().await.unwrap();
+    let lost = guard.lost();
+    client.close().await;
+    assert!(lost.now_or_never().is_some());
+    assert!(site.is_locked().await);
+
+    assert_fails!(guard.unlock().await, Lost, "closed");
+    assert!(!site.is_locked().await);
+}
+
+#[tokio::test]
+async fn close_waits_for_pending_releases_and_undoes_acquires_in_flight() {
+    let site = Site::new().await;
+    let (client, lock) = site.client_and_lock(site.relayed()).await;
+    let guard = client.mutex("dropped").lock().await.unwrap();
+    let reply = site.relay.once(Trigger::script(), Fault::HoldReply);
+    let acquire = enqueue(lock.lock()).await;
+    reply.sprung().await;
+    drop(guard);
+
+    let closing = begun(client.close());
+    assert_fails!(outcome(acquire).await, Closed);
+    reply.release();
+    promptly("close returns", closing).await;
+    assert_eq!(site.relay.count(release()), 2);
+    assert!(site.keys().await.is_empty());
+}
+
+#[tokio::test]
+async fn close_returns_although_the_server_is_silent() {
+    let site = Site::new().await;
+    let (client, lock) = site
+        .client_and_lock(site.relayed().response_timeout(RESPONSE))
+        .await;
+    let guard = lock.lock().await.unwrap();
+    site.relay.all().swallow(testkit::Direction::Both);
+    drop(guard);
+    promptly("close returns", client.close()).await;
+}
+
+#[tokio::test]
+async fn the_last_handle_to_go_finishes_the_release_and_leaves_no_task_or_socket() {
+    let site = Site::new().await;
+    let lock = site.lock_on(site.relayed()).await;
+    let guard = lock.lock().await.unwrap();
+    let waiter = site.waiter(&lock).await;
+    drop((lock, guard));
+    drop(granted(waiter).await);
+    assert_nothing_runs(&site).await;
+    assert!(!site.is_locked().await);
+}
+
+#[tokio::test]
+async fn closing_as_a_renewal_falls_due_leaves_no_task_socket_or_key() {
+    let site = Site::new().await;
+    let timeout = WATCHDOG * 4;
+    let rounds = (0..8).map(async |round| {
+        // Renewals fall on a grid that begins with the client.
+        let due = Instant::now() + timeout / 3;
+        let name = format!("{}:{round}", site.name);
+        let connect = || site.relayed().watchdog_timeout(timeout).connect();
+        let (holder, rival) = tokio::try_join!(connect(), connect()).unwrap();
+        let guard = holder.mutex(&name).lock().await.unwrap();
+        let waiter = enqueue(rival.mutex(&name).lock()).await;
+        sleep_until(due - ms(2) + ms(round)).await;
+
+        drop(guard);
+        tokio::join!(holder.close(), rival.close());
+        assert_fails!(outcome(waiter).await, Closed);
+        (holder, rival)
+    });
+    let (_clients, log) = crate::logs::recorded(futures_util::future::join_all(rounds)).await;
+    assert!(!log.contains("WARN") && !log.contains("ERROR"), "{log}");
+    assert_nothing_runs(&site).await;
+    assert!(site.keys().await.is_empty());
+}
+
+#[tokio::test]
+async fn when_a_clients_runtime_shuts_down_guards_are_lost_and_nothing_hangs() {
+    let site = Site::new().await;
+    let runtime = Runtime::new().unwrap();
+    let client = runtime
+        .spawn(site.direct().connect())
+        .await
+        .unwrap()
+        .unwrap();
+    let lock = client.mutex(&site.name);
+    let guard = lock.lock().await.unwrap();
+    let inner = guard.reenter().await.unwrap();
+    let multi = MultiLock::all(["a", "b"].map(|name| client.mutex(name))).unwrap();
+    let multi = multi.lock().await.unwrap();
+    let waiter = enqueue(lock.lock()).await;
+    site.await_subscribers(1).await;
+    spawn_blocking(|| drop(runtime)).await.unwrap();
+
+    assert!(guard.lost().now_or_never().is_some() && multi.lost().now_or_never().is_some());
+    assert_fails!(outcome(waiter).await, Closed);
+    assert_fails!(lock.try_lock().await, Closed);
+    drop(inner);
+    assert_fails!(promptly("unlock returns", guard.unlock()).await, Lost);
+    assert_fails!(promptly("unlock returns", multi.unlock()).await, Lost);
+    promptly("close returns", client.close()).await;
+}
+
+#[tokio::test]
+async fn a_lazy_client_starts_without_its_server() {
+    let site = Site::new().await;
+    site.relay.refuse();
+    let lock = site.relayed().connect_lazily().unwrap().mutex(&site.name);
+    assert_fails!(lock.try_lock().await, Redis, &site.relay.address());
+    site.relay.heal();
+    lock.try_lock().await.unwrap().unlock().await.unwrap();
+}

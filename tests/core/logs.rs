@@ -1,0 +1,160 @@
+//! Spans and events, and the secrets that they must not hold.
+
+use std::cell::RefCell;
+use std::fmt::Write as _;
+use std::io;
+use std::sync::Once;
+
+use redisson_locks::{Client, MultiLock, Owner};
+use testkit::{Fault, Redis, Relay, Trigger};
+use tracing_subscriber::filter::dynamic_filter_fn;
+use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::prelude::*;
+
+use crate::site::Site;
+use crate::support::*;
+
+thread_local! {
+    static LOG: RefCell<Option<Vec<u8>>> = const { RefCell::new(None) };
+}
+
+struct ThreadLog;
+
+impl io::Write for ThreadLog {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        LOG.with_borrow_mut(|log| log.iter_mut().for_each(|log| log.extend(bytes)));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Runs `work`, and gives all that this thread logged meanwhile, through `tracing` or `log`.
+///
+/// The subscriber is global because `tracing` caches interest across threads: with a scoped one,
+/// another test could switch a call site off.
+pub async fn recorded<T>(work: impl Future<Output = T>) -> (T, String) {
+    static INSTALL: Once = Once::new();
+    INSTALL.call_once(|| {
+        let layer = tracing_subscriber::fmt::layer()
+            .without_time()
+            .with_span_events(FmtSpan::NEW)
+            .with_writer(|| ThreadLog);
+        let is_recording = || LOG.try_with(|log| log.borrow().is_some()).unwrap_or(false);
+        let filter = dynamic_filter_fn(move |_, _| is_recording());
+        tracing_subscriber::registry()
+            .with(layer)
+            .with(filter)
+            .init();
+    });
+    LOG.set(Some(Vec::new()));
+    let output = work.await;
+    (output, String::from_utf8(LOG.take().unwrap()).unwrap())
+}
+
+#[tokio::test]
+async fn acquire_wait_renewal_loss_and_release_are_traced_with_the_locks_name() {
+    let site = Site::new().await;
+    let ((), log) = recorded(async {
+        let held = site.lock().await.lock().await.unwrap();
+        let lock = site
+            .lock_on(site.relayed().watchdog_timeout(WATCHDOG))
+            .await;
+        let waiter = site.waiter(&lock).await;
+        held.unlock().await.unwrap();
+        let guard = granted(waiter).await;
+        site.relay
+            .once(Trigger::script(), Fault::Error("ERR not today".into()))
+            .sprung()
+            .await;
+        site.delete().await;
+        promptly("the holder is told", guard.lost()).await;
+        drop(MultiLock::all([lock]).unwrap().lock().await.unwrap());
+    })
+    .await;
+
+    let lock = format!("lock={:?}", site.name);
+    for words in [
+        ["DEBUG", "acquire{", "acquired"],
+        ["DEBUG", "acquire{", "waiting"],
+        ["DEBUG", "acquire{", ":wait:"],
+        ["DEBUG", "renew{", "renewed"],
+        ["WARN", "a renewal failed", "not today"],
+        ["WARN", "lost a lock", "no longer has the hold"],
+        ["DEBUG", "release{", "released"],
+        ["DEBUG", "acquire_multi{", "acquired"],
+    ] {
+        let has_them =
+            |line: &str| line.contains(&lock) && words.iter().all(|word| line.contains(word));
+        assert!(log.lines().any(has_them), "no line has {words:?}:\n{log}");
+    }
+}
+
+#[tokio::test]
+async fn no_log_error_or_debug_output_holds_a_password() {
+    let redis = Redis::builder().password("hunter2-right").start().await;
+    let relay = Relay::to(&redis);
+    let address = relay.address();
+    let mut shown = String::new();
+    let mut show = |value: &dyn std::fmt::Debug| writeln!(shown, "{value:?}").unwrap();
+
+    let ((), log) = recorded(async {
+        let mut errors = Vec::new();
+        for url in [
+            format!("redis://:hunter2-wrong@{address}"),
+            format!("redis://hunter2-wrong@{address}"),
+            format!("redis://app:hunter2-wrong@{address}"),
+            format!("redis://app:hunter2/wrong@{address}"),
+            format!("http://:hunter2-wrong@{address}"),
+            format!("app:hunter2-wrong@{address}"),
+        ] {
+            let builder = Client::builder(url);
+            show(&builder);
+            errors.push(builder.connect().await.unwrap_err());
+        }
+
+        let builder = Client::builder(relay.url()).response_timeout(RESPONSE);
+        let client = builder.connect().await.unwrap();
+        let (owner, lock) = (Owner::new(), client.mutex("job"));
+        let multi = MultiLock::all([lock.clone().owned_by(&owner)]).unwrap();
+        let guard = multi.lock().await.unwrap();
+        show(&(&client, &owner, &lock, &multi, &guard, lock.inspect().await));
+        errors.push(lock.try_lock_for(ms(50)).await.unwrap_err());
+        relay.refuse();
+        errors.push(guard.unlock().await.unwrap_err());
+        client.close().await;
+        errors.push(lock.lock().await.unwrap_err());
+        errors
+            .iter()
+            .for_each(|error| show(&(error, error.to_string())));
+    })
+    .await;
+
+    assert!(
+        log.contains("redisson_locks") && log.contains("fred"),
+        "{log}"
+    );
+    let leaks = Vec::from_iter(
+        log.lines()
+            .chain(shown.lines())
+            .filter(|line| line.contains("hunter2")),
+    );
+    assert!(leaks.is_empty(), "{leaks:#?}");
+}
+
+/// fred's own debug log does repeat such a reply, which is out of this crate's reach.
+#[tokio::test]
+async fn a_password_that_the_server_quotes_is_cut_from_the_error() {
+    let site = Site::new().await;
+    let quoted = "ERR unknown command 'AUTH', with args beginning with: 'hunter2'";
+    site.relay
+        .once(Trigger::command("AUTH"), Fault::Error(quoted.into()));
+    let url = format!("redis://:hunter2@{}", site.relay.address());
+    let error = format!("{:?}", Client::connect(url).await.unwrap_err());
+    assert!(
+        error.contains("unknown command") && !error.contains("hunter2"),
+        "{error}"
+    );
+}

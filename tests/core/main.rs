@@ -1,0 +1,24 @@
+//! The reentrant lock and MultiLock on real servers, through the public API and a faulty network.
+
+#[macro_use]
+mod support;
+
+mod bad_input;
+mod clean_up;
+mod exclusion;
+mod failover;
+mod guard;
+mod hand_over;
+mod inspection;
+mod leases;
+mod life_cycle;
+mod logs;
+mod loss;
+mod multi_acquire;
+mod multi_hold;
+mod reentry;
+mod resends;
+mod scripts;
+mod site;
+mod waiting;
+mod watchdog;
