@@ -4,6 +4,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::channels::Channels;
@@ -19,6 +20,7 @@ pub(super) struct Link {
     /// Who gets the messages, if this link is for subscriptions.
     channels: Option<Arc<Channels>>,
     dial: Mutex<Option<Dial>>,
+    deposed: CancellationToken,
 }
 
 impl Link {
@@ -28,6 +30,7 @@ impl Link {
             dialer: dialer.clone(),
             channels: None,
             dial: Mutex::new(None),
+            deposed: CancellationToken::new(),
         }
     }
 
@@ -38,8 +41,17 @@ impl Link {
 
     /// A failure here means that nothing was sent.
     pub(super) async fn connection(&self, deadline: Instant) -> Result<Arc<Connection>, Failure> {
+        let unavailable = |cause| Failure::new(FailureKind::Unavailable, &self.address, cause);
+        let deposed = || unavailable("the server is no longer the master");
         let dial = {
             let mut current = self.dial.lock();
+            if self.deposed.is_cancelled() {
+                return Err(deposed());
+            }
+            // A dial whose callers all left may have ended long ago, and `peek` would not know.
+            if let Some(unread) = current.as_ref().filter(|dial| dial.peek().is_none()) {
+                unread.clone().now_or_never();
+            }
             match current.as_ref().map(|dial| (dial, dial.peek())) {
                 Some((_, Some(Ok(connection)))) if connection.is_usable() => {
                     return Ok(connection.clone());
@@ -48,20 +60,24 @@ impl Link {
                 _ => current.insert(self.start_dial()).clone(),
             }
         };
-        timeout_at(deadline, dial.clone())
-            .await
-            .unwrap_or_else(|_| {
+        tokio::select! {
+            biased;
+            () = self.deposed.cancelled() => Err(deposed()),
+            dialed = timeout_at(deadline, dial.clone()) => dialed.unwrap_or_else(|_| {
                 // A handshake that was swallowed must not hold up the next caller too.
                 self.dial.lock().take_if(|current| current.ptr_eq(&dial));
-                Err(Failure::new(
-                    FailureKind::Unavailable,
-                    &self.address,
-                    "cannot connect: timed out",
-                ))
-            })
+                Err(unavailable("cannot connect: timed out"))
+            }),
+        }
     }
 
-    /// Fails the requests in flight, and abandons a dial.
+    /// Disconnects for good, so that no request waits for or reaches a master that was replaced.
+    pub(super) fn depose(&self) {
+        self.deposed.cancel();
+        self.disconnect();
+    }
+
+    /// Fails the requests in flight. The next one connects again.
     pub(super) fn disconnect(&self) {
         let dial = self.dial.lock().take();
         if let Some(Ok(connection)) = dial.as_ref().and_then(Shared::peek) {

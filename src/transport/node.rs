@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::batch::Batcher;
 use super::channels::Channels;
@@ -8,7 +8,7 @@ use super::connection::Dialer;
 use super::lane::Lane;
 use super::link::Link;
 use super::replicas::{AckRule, Replicas};
-use super::{Address, Outcome, Request};
+use super::{Address, Failure, FailureKind, Outcome, Request};
 
 /// What all the nodes of one client have in common.
 pub(super) struct NodeSettings {
@@ -64,7 +64,15 @@ impl Node {
 
     /// Runs a request whose slot this node is importing.
     pub(super) async fn call_asking(&self, request: &Arc<Request>, deadline: Instant) -> Outcome {
-        let _turn = self.asking_turn.lock().await;
+        let _turn = timeout_at(deadline, self.asking_turn.lock())
+            .await
+            .map_err(|_| {
+                Failure::new(
+                    FailureKind::Unavailable,
+                    &self.address,
+                    "timed out behind other requests for a migrating slot",
+                )
+            })?;
         let connection = self.asking.connection(deadline).await?;
         let reply = self
             .batcher
@@ -79,13 +87,20 @@ impl Node {
     }
 
     pub(super) fn disconnect(&self) {
-        for link in [
+        self.links().into_iter().for_each(Link::disconnect);
+    }
+
+    /// Fails every request, whether it is in flight, queued or yet to come.
+    pub(super) fn depose(&self) {
+        self.links().into_iter().for_each(Link::depose);
+    }
+
+    fn links(&self) -> [&Link; 4] {
+        [
             &self.commands.link,
             &self.acknowledged.link,
             &self.subscriptions,
             &self.asking,
-        ] {
-            link.disconnect();
-        }
+        ]
     }
 }

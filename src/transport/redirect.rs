@@ -61,11 +61,11 @@ pub(super) async fn follow(
     }
     Err(match failure.code() {
         "MOVED" => failure.during("gave up after too many redirects"),
-        // The slot is still migrating, which ends by itself.
-        "ASK" => Failure {
+        "ASK" | "TRYAGAIN" => Failure {
             kind: FailureKind::Unavailable,
             ..failure
-        },
+        }
+        .during("the slot is still migrating"),
         _ => failure,
     })
 }

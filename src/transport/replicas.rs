@@ -1,6 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::connection::Connection;
@@ -24,6 +25,7 @@ pub(super) struct Replicas {
     timeout: Duration,
     /// Only the topology may lower this: a master that sees no replica may itself be cut off.
     alive: AtomicUsize,
+    recounted: Notify,
     /// Whether the master is the only source for `alive`, there being no sentinels and no cluster.
     ask_master: bool,
 }
@@ -34,12 +36,14 @@ impl Replicas {
             rule,
             timeout,
             alive: AtomicUsize::new(1),
+            recounted: Notify::new(),
             ask_master,
         }
     }
 
     pub(super) fn set_alive(&self, count: usize) {
         self.alive.store(count, Ordering::Relaxed);
+        self.recounted.notify_waiters();
     }
 
     pub(super) fn required(&self) -> usize {
@@ -56,9 +60,27 @@ impl Replicas {
         connection: &Connection,
         deadline: Instant,
     ) -> Result<(), Failure> {
-        self.wait(connection, deadline + self.timeout)
-            .await
-            .map_err(|failure| failure.with_effect(true))
+        tokio::select! {
+            biased;
+            waited = self.wait(connection, deadline + self.timeout) => {
+                waited.map_err(|failure| failure.with_effect(true))
+            }
+            () = self.none_required() => {
+                // The WAIT goes on blocking it.
+                connection.close();
+                Ok(())
+            }
+        }
+    }
+
+    async fn none_required(&self) {
+        loop {
+            let recounted = self.recounted.notified();
+            if self.required() == 0 {
+                return;
+            }
+            recounted.await;
+        }
     }
 
     async fn wait(&self, connection: &Connection, deadline: Instant) -> Result<(), Failure> {

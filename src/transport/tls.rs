@@ -80,6 +80,10 @@ impl Tls {
         }
 
         // rustls panics if it has to choose a provider and another crate has enabled a second one.
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but is far lighter to build than AWS-LC"
+        )]
         let config = rustls::ClientConfig::builder_with_provider(
             rustls::crypto::ring::default_provider().into(),
         )

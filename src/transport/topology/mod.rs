@@ -5,6 +5,7 @@ mod cluster;
 mod replicated;
 mod routes;
 mod sentinel;
+mod verdict;
 
 use std::sync::Arc;
 
@@ -144,7 +145,11 @@ impl Topology {
             }
             let mut next = Routes::default();
             for shard in &shards {
-                let node = routes.node_at(&shard.master).cloned().unwrap_or_else(|| {
+                // A master that has lost its slots may have lost them to its replica. It then has no
+                // replica left, and that must not excuse the writes which are on their way to it.
+                let has_lost_slots = shard.slots.is_empty() && routes.has_slots(&shard.master);
+                let known = routes.node_at(&shard.master).filter(|_| !has_lost_slots);
+                let node = known.cloned().unwrap_or_else(|| {
                     tracing::debug!(master = %shard.master, "found a master");
                     Node::new(&self.settings, &shard.master)
                 });
@@ -164,10 +169,10 @@ impl Topology {
             for deposed in routes
                 .nodes
                 .iter()
-                .filter(|node| next.node_at(&node.address).is_none())
+                .filter(|node| !next.nodes.iter().any(|kept| Arc::ptr_eq(kept, node)))
             {
                 tracing::info!(server = %deposed.address, "a server is no longer a master");
-                deposed.disconnect();
+                deposed.depose();
             }
             *routes = Routes { shards, ..next };
             true
@@ -178,5 +183,40 @@ impl Topology {
     fn report(&self, failure: Failure) {
         self.routes
             .send_if_modified(|routes| routes.failure.replace(failure).is_none());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::transport::{AckRule, Deployment, TlsFiles, Transport, TransportSettings};
+
+    #[tokio::test]
+    async fn a_master_whose_replica_took_its_slots_is_not_excused_from_acknowledgement() {
+        let settings = TransportSettings {
+            response_timeout: Duration::from_secs(1),
+            ack_rule: Some(AckRule::OneIfAlive),
+            ack_timeout: Duration::from_secs(1),
+            tls: TlsFiles::default(),
+        };
+        // Nothing here connects.
+        let deployment = Deployment::from_url("redis://127.0.0.1:1").unwrap();
+        let transport =
+            Transport::new(deployment, &settings, tokio::runtime::Handle::current()).unwrap();
+        let shard = |port, slots: &[_], replicas| Shard {
+            master: Address::tcp("127.0.0.1", port),
+            slots: slots.to_vec(),
+            live_replicas: Some(replicas),
+        };
+        let topology = &transport.topology;
+
+        topology.publish(vec![shard(1, &[ALL_SLOTS], 1)]);
+        let old = topology.known_master_of(0).unwrap();
+        topology.publish(vec![shard(1, &[], 0), shard(2, &[ALL_SLOTS], 0)]);
+
+        assert_eq!(old.replicas.required(), 1);
+        assert_eq!(topology.known_master_of(0).unwrap().replicas.required(), 0);
     }
 }

@@ -37,6 +37,10 @@ impl Routes {
             .map(|(_, node)| node)
     }
 
+    pub(super) fn has_slots(&self, address: &Address) -> bool {
+        self.ranges.iter().any(|(_, node)| node.address == *address)
+    }
+
     pub(super) fn node_at(&self, address: &Address) -> Option<&Arc<Node>> {
         self.nodes.iter().find(|node| node.address == *address)
     }

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::{ALL_SLOTS, Shard, Topology};
+use super::Topology;
+use super::verdict::{Replica, Report, Verdict};
 use crate::transport::connection::Dialer;
 use crate::transport::link::Link;
 use crate::transport::{Address, Credentials, Failure, FailureKind, Reply};
@@ -17,18 +18,6 @@ use crate::transport::{Address, Credentials, Failure, FailureKind, Reply};
 const POLL: Duration = Duration::from_millis(400);
 /// What a sentinel said stops counting this long after it was asked.
 const REPORT_LIFE: Duration = Duration::from_secs(2);
-
-/// What one sentinel knows.
-#[derive(Debug, Clone)]
-struct Report {
-    sentinel_id: String,
-    epoch: i64,
-    master: Address,
-    /// Each replica, and whether this sentinel holds it to be down.
-    replicas: Vec<(Address, bool)>,
-    peers: Vec<Address>,
-    quorum: usize,
-}
 
 pub(super) async fn follow(
     topology: &Topology,
@@ -68,9 +57,21 @@ pub(super) async fn follow(
     let mut polled = seeds.to_vec();
     let mut reports: HashMap<String, (Instant, Report)> = HashMap::new();
     let mut failures: HashMap<Address, Failure> = HashMap::new();
-    let mut followed_epoch = i64::MIN;
+    let mut verdict = Verdict::new(seeds.len());
+    let mut weigh = |reports: &mut HashMap<String, (Instant, Report)>| {
+        reports.retain(|_, (heard, _)| heard.elapsed() < REPORT_LIFE);
+        let current: Vec<_> = reports.values().map(|(_, report)| report).collect();
+        if let Some(shard) = verdict.weigh(&current) {
+            topology.publish(vec![shard]);
+        }
+    };
 
-    while let Some((link, asked, report)) = polls.next().await {
+    loop {
+        let Ok(Some((link, asked, report))) = timeout(POLL, polls.next()).await else {
+            // Reports grow old in silence too.
+            weigh(&mut reports);
+            continue;
+        };
         match report {
             Ok(report) => {
                 failures.remove(&link.address);
@@ -91,12 +92,8 @@ pub(super) async fn follow(
                 failures.insert(link.address.clone(), failure);
             }
         }
-        reports.retain(|_, (heard, _)| heard.elapsed() < REPORT_LIFE);
-        let current: Vec<_> = reports.values().map(|(_, report)| report).collect();
-        if let Some((epoch, shard)) = decide(&current, followed_epoch, seeds.len()) {
-            followed_epoch = epoch;
-            topology.publish(vec![shard]);
-        } else if failures.len() == polled.len()
+        weigh(&mut reports);
+        if failures.len() == polled.len()
             && let Some(failure) = failures
                 .values()
                 .min_by_key(|failure| failure.is_transient())
@@ -105,75 +102,16 @@ pub(super) async fn follow(
         }
 
         let is_listed = seeds.contains(&link.address)
-            || current
-                .iter()
-                .any(|report| report.peers.contains(&link.address));
-        if is_listed || current.is_empty() {
+            || reports
+                .values()
+                .any(|(_, report)| report.peers.contains(&link.address));
+        if is_listed || reports.is_empty() {
             polls.push(poll(link, POLL));
         } else {
             polled.retain(|address| *address != link.address);
             failures.remove(&link.address);
         }
     }
-}
-
-/// The master of the newest configuration, and how many of its replicas may be alive.
-fn decide(reports: &[&Report], followed_epoch: i64, configured: usize) -> Option<(i64, Shard)> {
-    let newest = reports
-        .iter()
-        .max_by_key(|report| (report.epoch, &report.sentinel_id))?;
-    let agreeing: Vec<_> = reports
-        .iter()
-        .filter(|report| report.epoch == newest.epoch && report.master == newest.master)
-        .collect();
-    // A minority may be cut off together with a deposed master.
-    let sentinels = reports
-        .iter()
-        .map(|report| report.peers.len() + 1)
-        .fold(configured, usize::max);
-    let quorum = (sentinels / 2 + 1).max(newest.quorum.min(sentinels));
-    let has_quorum = agreeing.len() >= quorum;
-    if newest.epoch < followed_epoch && !has_quorum {
-        return None;
-    }
-
-    let mut replicas: Vec<_> = agreeing
-        .iter()
-        .flat_map(|report| &report.replicas)
-        .map(|(replica, _)| replica)
-        .collect();
-    replicas.sort();
-    replicas.dedup();
-    let down_votes = |replica: &Address| {
-        agreeing
-            .iter()
-            .filter(|report| {
-                report
-                    .replicas
-                    .iter()
-                    .any(|(listed, down)| *down && listed == replica)
-            })
-            .count()
-    };
-    // While a failover is under way, the new master is still listed as a replica of the old one.
-    let is_failing_over = replicas.contains(&&newest.master);
-    let alive = replicas
-        .iter()
-        .filter(|replica| ***replica != newest.master && down_votes(replica) < quorum)
-        .count();
-    let live_replicas = Some(if has_quorum && !is_failing_over {
-        alive
-    } else {
-        alive.max(1)
-    });
-    Some((
-        newest.epoch,
-        Shard {
-            master: newest.master.clone(),
-            slots: vec![ALL_SLOTS],
-            live_replicas,
-        },
-    ))
 }
 
 async fn ask(link: &Link, master_name: &str) -> Result<Report, Failure> {
@@ -202,14 +140,12 @@ async fn ask(link: &Link, master_name: &str) -> Result<Report, Failure> {
     };
     let listed = |entry: &Reply| address(entry.field("ip")?, entry.field("port")?);
     let replica = |entry: &Reply| {
-        Some((
-            listed(entry)?,
-            entry
-                .field("flags")?
-                .text()?
-                .split(',')
-                .any(|flag| flag == "s_down"),
-        ))
+        let flags = entry.field("flags")?.text()?;
+        Some(Replica {
+            address: listed(entry)?,
+            is_down: flags.split(',').any(|flag| flag == "s_down"),
+            was_seen_replicating: entry.field("master-host").and_then(Reply::text) != Some("?"),
+        })
     };
     let report = || {
         let [host, port] = master.items()? else {
@@ -234,69 +170,4 @@ async fn ask(link: &Link, master_name: &str) -> Result<Report, Failure> {
             "SENTINEL gave a reply of an unknown form",
         )
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn at(port: u16) -> Address {
-        Address::tcp("127.0.0.1", port)
-    }
-
-    /// The view of one of three sentinels.
-    fn report(id: &str, epoch: i64, master: u16, replicas: &[(u16, bool)]) -> Report {
-        let replicas = replicas
-            .iter()
-            .map(|(port, down)| (at(*port), *down))
-            .collect();
-        Report {
-            sentinel_id: id.into(),
-            epoch,
-            master: at(master),
-            replicas,
-            peers: vec![at(8), at(9)],
-            quorum: 1,
-        }
-    }
-
-    fn verdict(reports: &[Report], followed_epoch: i64) -> Option<(Address, usize)> {
-        let (_, shard) = decide(&reports.iter().collect::<Vec<_>>(), followed_epoch, 1)?;
-        Some((shard.master, shard.live_replicas?))
-    }
-
-    #[test]
-    fn one_sentinel_with_a_newer_epoch_is_followed() {
-        let reports = [
-            report("a", 1, 1, &[(2, false)]),
-            report("b", 2, 2, &[(1, true)]),
-            report("c", 1, 1, &[(2, false)]),
-        ];
-        assert_eq!(verdict(&reports, 1), Some((at(2), 1)));
-    }
-
-    #[test]
-    fn only_a_majority_leads_back_to_an_older_epoch() {
-        let stale = [
-            report("a", 1, 1, &[(2, false)]),
-            report("b", 1, 1, &[(2, false)]),
-        ];
-        assert_eq!(verdict(&stale[..1], 2), None);
-        assert_eq!(verdict(&stale, 2), Some((at(1), 1)));
-    }
-
-    #[test]
-    fn only_a_majority_can_declare_the_last_replica_dead() {
-        let (down, up) = (
-            |id| report(id, 1, 1, &[(2, true)]),
-            |id| report(id, 1, 1, &[(2, false)]),
-        );
-        assert_eq!(verdict(&[down("a")], 1), Some((at(1), 1)));
-        assert_eq!(verdict(&[report("a", 1, 1, &[])], 1), Some((at(1), 1)));
-        assert_eq!(verdict(&[down("a"), up("b"), up("c")], 1), Some((at(1), 1)));
-        assert_eq!(
-            verdict(&[down("a"), down("b"), up("c")], 1),
-            Some((at(1), 0))
-        );
-    }
 }
