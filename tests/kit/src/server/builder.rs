@@ -53,7 +53,8 @@ impl RedisBuilder {
         self.local().args(["--bind", "127.0.0.1", "::1"])
     }
 
-    pub(crate) fn sentinel(mut self, configuration: String) -> Self {
+    /// Runs a sentinel with this configuration file.
+    pub fn sentinel(mut self, configuration: String) -> Self {
         self.sentinel_configuration = Some(configuration);
         self.local()
     }

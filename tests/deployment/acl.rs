@@ -1,0 +1,172 @@
+//! The rules that docs/deployment.md gives are enough, and a user who has too few gets a clear error.
+
+use redisson_locks::{Client, ReplicaAck};
+use testkit::{Cluster, Redis, Sentinel, throughout, within};
+
+use crate::support::*;
+
+const LOCKING: &str =
+    "~app:* ~*{app:* &*{app:* +@read +@write +@pubsub +@scripting +ping +select +time -@dangerous";
+const ACKNOWLEDGEMENT: &str = "+wait";
+const ALL_ON_ONE_SERVER: &str = "+wait +role";
+const CLUSTER: &str = "+wait +asking +cluster|nodes";
+pub const ON_SENTINELS: &str = "+ping +sentinel|master +sentinel|get-master-addr-by-name +sentinel|replicas +sentinel|sentinels +sentinel|myid";
+
+/// Adds the user `app`, with the password `pw`, and returns its URL.
+pub async fn add_user(server: &Redis, rules: &[&str]) -> String {
+    let rules: Vec<_> = rules.iter().flat_map(|rules| rules.split(' ')).collect();
+    server.add_user("app", "pw", &rules).await
+}
+
+async fn use_every_kind(url: &str) {
+    let (client, rival) = (connect(patient(url)).await, connect(patient(url)).await);
+    for (lock, theirs) in rivals_of_every_kind(&client, &rival, "app:kind") {
+        let guard = lock.try_lock().await.unwrap();
+        guard.extend(NEVER).await.unwrap();
+        assert_busy(theirs.try_lock_for(SHORT_ACK / 3).await);
+        Waiter::start(&theirs)
+            .succeeds(guard)
+            .await
+            .unlock()
+            .await
+            .unwrap();
+    }
+    let permits = client.expirable_semaphore("app:permits");
+    permits.set_permits(1).await.unwrap();
+    let _permit = permits.try_acquire(1).await.unwrap();
+    let latch = client.count_down_latch("app:latch");
+    assert!(latch.try_set_count(1).await.unwrap());
+    assert_eq!(latch.count_down().await.unwrap(), 0);
+}
+
+#[test]
+fn the_manual_gives_the_rules_that_are_tested() {
+    let manual = include_str!("../../docs/deployment.md").replace("\\|", "|");
+    for rules in [
+        LOCKING,
+        ACKNOWLEDGEMENT,
+        ALL_ON_ONE_SERVER,
+        CLUSTER,
+        ON_SENTINELS,
+    ] {
+        assert!(manual.contains(rules), "{rules}");
+    }
+}
+
+#[tokio::test]
+async fn a_user_limited_to_a_prefix_has_every_operation_on_one_server() {
+    let redis = Redis::builder().password("admin").start().await;
+    let url = add_user(&redis, &[LOCKING]).await;
+    use_every_operation(Client::builder(format!("{url}/2")), &redis, "app:order").await;
+    use_every_kind(&url).await;
+}
+
+#[tokio::test]
+async fn a_name_outside_the_prefix_fails_and_costs_no_other_lock() {
+    let redis = Redis::start().await;
+    let url = add_user(&redis, &[LOCKING]).await;
+    let client = connect(Client::builder(url).watchdog_timeout(WATCHDOG)).await;
+    let [kept, foreign, revoked] =
+        ["app:kept", "billing:1", "app:revoked"].map(|name| client.mutex(name));
+
+    let (kept, foreign, revoked) = tokio::join!(kept.lock(), foreign.lock(), revoked.lock());
+    assert_fails(foreign, "NOPERM");
+    let (kept, revoked) = (kept.unwrap(), revoked.unwrap());
+
+    redis
+        .run(&["ACL", "SETUSER", "app", "resetkeys", "~app:kept"])
+        .await;
+    within(2 * WATCHDOG, "the holder is told", revoked.lost()).await;
+    throughout(WATCHDOG / 2, "the other lock is renewed", async || {
+        kept.check().is_ok()
+    })
+    .await;
+    kept.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn acknowledgement_by_all_replicas_of_one_server_needs_role() {
+    let (master, replica) = tokio::join!(
+        Redis::builder().local().start(),
+        Redis::builder().local().start()
+    );
+    replica.replicate(master.port()).await;
+    let url = add_user(&master, &[LOCKING, ACKNOWLEDGEMENT]).await;
+    let builder = patient(&url).replica_ack(ReplicaAck::All);
+    assert_fails(
+        connect(builder.clone()).await.mutex("app:a").lock().await,
+        "ROLE",
+    );
+
+    add_user(&master, &[LOCKING, ALL_ON_ONE_SERVER]).await;
+    use_every_operation(builder, &master, "app:order").await;
+}
+
+#[tokio::test]
+async fn sentinels_and_servers_each_admit_a_limited_user_of_their_own() {
+    let deployment = Sentinel::builder()
+        .password("data")
+        .sentinel_password("watch")
+        .start()
+        .await;
+    let master = deployment.master().await;
+    add_user(master, &[LOCKING, ACKNOWLEDGEMENT]).await;
+    for sentinel in deployment.sentinels() {
+        sentinel
+            .add_user(
+                "finder",
+                "s3cret",
+                &ON_SENTINELS.split(' ').collect::<Vec<_>>(),
+            )
+            .await;
+    }
+    let url = sentinel_url("app:pw@", deployment.sentinels());
+    let limited = format!("{url}&sentinelUsername=finder&sentinelPassword=s3cret");
+    use_every_operation(patient(&limited), master, "app:order").await;
+    assert!(master.calls("wait").await > 0);
+    Client::connect(format!("{url}&sentinelPassword=watch"))
+        .await
+        .unwrap();
+
+    assert_fails(Client::connect(&url).await, "NOAUTH");
+    assert_fails(
+        Client::connect(limited.replace("s3cret", "guess")).await,
+        "WRONGPASS",
+    );
+    assert_fails(
+        Client::connect(limited.replace("app:pw", "app:guess")).await,
+        "WRONGPASS",
+    );
+    assert_fails(
+        Client::connect(limited.replace(Sentinel::MASTER_NAME, "other")).await,
+        "No such master",
+    );
+}
+
+#[tokio::test]
+async fn a_user_limited_to_a_prefix_has_every_operation_on_a_cluster() {
+    let cluster = Cluster::builder()
+        .replicated()
+        .password("admin")
+        .node_timeout(NEVER / 60)
+        .start()
+        .await;
+    let url = cluster_url("app:pw@", &cluster);
+    for node in cluster.nodes() {
+        add_user(node, &[LOCKING, "-cluster"]).await;
+    }
+    assert_fails(Client::connect(&url).await, "CLUSTER NODES");
+
+    for node in cluster.nodes() {
+        add_user(node, &[LOCKING, CLUSTER]).await;
+    }
+    use_every_operation(patient(&url), cluster.owner("app:order").await, "app:order").await;
+    use_every_kind(&url).await;
+    let (source, target) = (
+        cluster.owner("app:moving").await,
+        cluster.other_master("app:moving").await,
+    );
+    let _migration = cluster.begin_migration("app:moving", target).await;
+    use_every_operation(patient(&url), source, "app:moving").await;
+    assert!(target.calls("asking").await > 0);
+}

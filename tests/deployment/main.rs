@@ -1,0 +1,14 @@
+//! The library on each kind of deployment, against real servers. `TESTKIT_SERVER` selects the server.
+
+mod acl;
+mod addresses;
+mod cluster;
+mod java;
+mod majority;
+mod managed;
+mod replicas;
+mod resharding;
+mod sentinel;
+mod support;
+#[cfg(feature = "tls")]
+mod tls;

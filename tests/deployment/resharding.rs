@@ -1,0 +1,178 @@
+//! Slots that move from one master to another while their locks are in use.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+use redisson_locks::{Client, Error, Lock};
+use testkit::{Cluster, eventually, throughout};
+use tokio::task::JoinSet;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn holds_and_waiters_survive_a_slot_that_is_half_migrated() {
+    let cluster = Cluster::builder().node_timeout(NEVER / 60).start().await;
+    let (source, target) = (
+        cluster.owner("{m}").await,
+        cluster.other_master("{m}").await,
+    );
+    let url = cluster_url("", &cluster);
+    let renewing = connect(patient(&url).watchdog_timeout(WATCHDOG)).await;
+    let (ours, theirs) = (connect(patient(&url)).await, connect(patient(&url)).await);
+    // Taken together, so that their renewals share a call.
+    let (moved, left) = tokio::join!(
+        renewing.mutex("{m}moved").lock(),
+        renewing.mutex("{m}left").lock()
+    );
+    let (moved, left) = (moved.unwrap(), left.unwrap());
+    let guard = ours.mutex("{m}order").lock().await.unwrap();
+
+    let migration = cluster.begin_migration("{m}", target).await;
+    migration.move_key("{m}moved").await;
+    migration.move_key("{m}order").await;
+    throughout(WATCHDOG * 3 / 2, "both are renewed", async || {
+        moved.check().is_ok() && left.check().is_ok()
+    })
+    .await;
+    for name in ["{m}moved", "{m}left"] {
+        assert_busy(theirs.mutex(name).try_lock().await);
+    }
+    let guard = Waiter::asleep_on(source, &theirs.mutex("{m}order"))
+        .await
+        .succeeds(guard)
+        .await;
+    assert_eq!(source.keys().await, ["{m}left"]);
+
+    let waiter = Waiter::asleep_on(source, &ours.mutex("{m}order")).await;
+    migration.finish().await;
+    asleep(&[target], "{m}order").await;
+    for guard in [waiter.succeeds(guard).await, moved, left] {
+        guard.unlock().await.unwrap();
+    }
+    no_keys_remain(target).await;
+    for node in [source, target] {
+        eventually("no subscription is left", async || {
+            node.channels().await.is_empty() && shard_subscribers(node, "{m}order").await <= Some(0)
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_redirected_grant_needs_the_replica_of_the_master_that_made_it() {
+    let cluster = Cluster::builder()
+        .replicated()
+        .node_timeout(NEVER / 30)
+        .start()
+        .await;
+    let target = cluster.other_master("order").await;
+    let builder = Client::builder(cluster_url("", &cluster)).replica_ack_timeout(SHORT_ACK);
+    let lock = connect(builder).await.mutex("order");
+    let replica = cluster.replica(&cluster.name_on(target, "any").await).await;
+    replica.freeze().await;
+    lock.lock().await.unwrap().unlock().await.unwrap();
+
+    let migration = cluster.begin_migration("order", target).await;
+    assert_unacknowledged(lock.try_lock().await);
+    no_keys_remain(target).await;
+
+    migration.finish().await;
+    assert_unacknowledged(lock.try_lock().await);
+    no_keys_remain(target).await;
+}
+
+#[tokio::test]
+async fn no_kind_of_lock_is_granted_twice_while_its_keys_are_on_two_masters() {
+    let cluster = Cluster::builder().node_timeout(NEVER / 60).start().await;
+    let url = cluster_url("", &cluster);
+    let (client, rival) = (connect(patient(&url)).await, connect(patient(&url)).await);
+    let mut contests = Vec::new();
+    for (lock, theirs) in rivals_of_every_kind(&client, &rival, "{m}") {
+        let guard = lock.try_lock().await.unwrap();
+        contests.push((guard, Waiter::start(&theirs), theirs));
+    }
+
+    let migration = cluster
+        .begin_migration("{m}", cluster.other_master("{m}").await)
+        .await;
+    for (_, _, theirs) in &contests {
+        migration.move_key(theirs.name()).await;
+    }
+    let tries: JoinSet<_> = contests
+        .iter()
+        .map(|(_, _, theirs)| theirs.try_lock())
+        .collect();
+    for outcome in tries.join_all().await {
+        match outcome {
+            Err(Error::Busy { .. }) => {}
+            other => assert_fails(other, "still migrating"),
+        }
+    }
+
+    migration.finish().await;
+    for (guard, waiter, _) in contests {
+        waiter.succeeds(guard).await.unlock().await.unwrap();
+    }
+}
+
+#[derive(Default)]
+struct Turnstile {
+    is_occupied: AtomicBool,
+    passes: AtomicU64,
+}
+
+async fn pass_until_stopped(lock: Lock, turnstile: Arc<Turnstile>, stop: Arc<AtomicBool>) {
+    while !stop.load(SeqCst) {
+        let guard = lock.lock().await.unwrap();
+        assert!(
+            !turnstile.is_occupied.swap(true, SeqCst),
+            "there are two holders"
+        );
+        tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+        turnstile.is_occupied.store(false, SeqCst);
+        turnstile.passes.fetch_add(1, SeqCst);
+        guard.unlock().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn contenders_exclude_each_other_while_their_slot_moves_back_and_forth() {
+    let cluster = Cluster::builder().node_timeout(NEVER / 60).start().await;
+    let turnstiles = ["{m}a", "{m}b"].map(|name| (name, Arc::new(Turnstile::default())));
+    let stop = Arc::new(AtomicBool::new(false));
+    let mut contenders = JoinSet::new();
+    for _ in 0..3 {
+        let client = connect(patient(&cluster_url("", &cluster))).await;
+        for (name, turnstile) in turnstiles.iter().chain(&turnstiles) {
+            contenders.spawn(pass_until_stopped(
+                client.mutex(*name),
+                turnstile.clone(),
+                stop.clone(),
+            ));
+        }
+    }
+    let progress = async || {
+        for (_, turnstile) in &turnstiles {
+            let passes = turnstile.passes.load(SeqCst);
+            eventually("the lock changes hands", async || {
+                turnstile.passes.load(SeqCst) > passes + 10
+            })
+            .await;
+        }
+    };
+
+    for _ in 0..3 {
+        let migration = cluster
+            .begin_migration("{m}", cluster.other_master("{m}").await)
+            .await;
+        migration.move_key("{m}a").await;
+        progress().await;
+        migration.finish().await;
+        progress().await;
+    }
+    stop.store(true, SeqCst);
+    contenders.join_all().await;
+    for node in cluster.nodes() {
+        no_keys_remain(node).await;
+    }
+}

@@ -1,0 +1,168 @@
+//! A master under three sentinels.
+
+use redisson_locks::Client;
+use testkit::{PATIENCE, Sentinel, eventually, throughout, within};
+
+use crate::acl::{ON_SENTINELS, add_user};
+use crate::support::*;
+
+/// A URL whose client can be [cut off](cut_off_from_sentinels). A relay would not do, because the
+/// client learns the other sentinels' own addresses.
+async fn revocable_url(deployment: &Sentinel) -> String {
+    for sentinel in deployment.sentinels() {
+        add_user(sentinel, &[ON_SENTINELS]).await;
+    }
+    sentinel_url("", deployment.sentinels()) + "&sentinelUsername=app&sentinelPassword=pw"
+}
+
+async fn cut_off_from_sentinels(deployment: &Sentinel) {
+    for sentinel in deployment.sentinels() {
+        sentinel.run(&["ACL", "DELUSER", "app"]).await;
+    }
+}
+
+#[tokio::test]
+async fn holders_and_waiters_follow_a_switch_away_from_a_frozen_master() {
+    let deployment = Sentinel::start().await;
+    let (old, url) = (
+        deployment.master().await,
+        sentinel_url("", deployment.sentinels()),
+    );
+    let guard = connect(patient(&url))
+        .await
+        .mutex("order")
+        .lock()
+        .await
+        .unwrap();
+    let rival = connect(patient(&url)).await;
+    let waiter = Waiter::asleep_on(old, &rival.mutex("order")).await;
+
+    old.freeze().await;
+    let sent_to_old = Waiter::start(&rival.mutex("sent"));
+    let queued_behind = Waiter::start(&rival.mutex("queued"));
+    let dialling_old = Waiter::start(&patient(&url).connect_lazily().unwrap().mutex("dialling"));
+    let new = deployment.successor_of(old).await;
+
+    within(PROMPTLY, "the holder follows", guard.extend(NEVER))
+        .await
+        .unwrap();
+    let _guards = tokio::join!(
+        sent_to_old.wins_promptly(),
+        queued_behind.wins_promptly(),
+        dialling_old.wins_promptly()
+    );
+    asleep(&[new], "order").await;
+    waiter.succeeds(guard).await.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_healthy_master_that_was_replaced_is_left_at_once_and_awaited_when_it_rejoins() {
+    let deployment = Sentinel::start().await;
+    let old = deployment.master().await;
+    let client = connect(Client::builder(sentinel_url("", deployment.sentinels()))).await;
+    let guard = client.mutex("order").lock().await.unwrap();
+
+    let new = deployment.fail_over().await;
+    let _other = Waiter::start(&client.mutex("other")).wins_promptly().await;
+    assert!(new.exists("other").await);
+    guard.unlock().await.unwrap();
+    assert!(!new.exists("order").await);
+
+    deployment.rejoin(old).await;
+    let waits = new.calls("wait").await;
+    eventually("grants are acknowledged again", async || {
+        drop(client.mutex("order").lock().await.unwrap());
+        new.calls("wait").await > waits
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_silent_sentinel_does_no_harm_even_if_it_was_the_only_one_configured() {
+    let deployment = Sentinel::start().await;
+    let (old, sentinels) = (deployment.master().await, deployment.sentinels());
+    let early = connect(patient(&sentinel_url("", &sentinels[..1]))).await;
+    let guard = early.mutex("order").lock().await.unwrap();
+
+    sentinels[0].freeze().await;
+    let late = within(
+        PROMPTLY,
+        "another sentinel answers",
+        connect(patient(&sentinel_url("", sentinels))),
+    )
+    .await;
+    let waiter = Waiter::asleep_on(old, &late.mutex("order")).await;
+    old.kill().await;
+    deployment.successor_of(old).await;
+
+    within(PROMPTLY, "the holder follows", guard.extend(NEVER))
+        .await
+        .unwrap();
+    waiter.succeeds(guard).await.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn locks_outlive_every_sentinel() {
+    let deployment = Sentinel::start().await;
+    let (master, sentinels) = (deployment.master().await, deployment.sentinels());
+    let builder = Client::builder(sentinel_url("", sentinels)).watchdog_timeout(WATCHDOG);
+    sentinels[0].kill().await;
+    sentinels[1].kill().await;
+    let (ours, theirs) = (
+        connect(builder.clone()).await,
+        connect(builder.clone()).await,
+    );
+    let guard = ours.mutex("order").lock().await.unwrap();
+
+    sentinels[2].kill().await;
+    let waiter = Waiter::asleep_on(master, &theirs.mutex("order")).await;
+    throughout(WATCHDOG * 3 / 2, "the hold is renewed", async || {
+        guard.check().is_ok()
+    })
+    .await;
+    waiter.succeeds(guard).await.unlock().await.unwrap();
+    assert_fails(builder.connect().await, "cannot connect");
+}
+
+#[tokio::test]
+async fn a_holder_cut_off_together_with_the_old_master_is_told_before_a_rival_wins() {
+    let deployment = Sentinel::builder().relayed().start().await;
+    let old = deployment.master().await;
+    let builder = Client::builder(revocable_url(&deployment).await).watchdog_timeout(WATCHDOG);
+    let stranded = connect(builder.replica_ack_timeout(SHORT_ACK * 3)).await;
+    let guard = stranded.mutex("order").lock().await.unwrap();
+    let rival = connect(Client::builder(sentinel_url("", deployment.sentinels()))).await;
+
+    cut_off_from_sentinels(&deployment).await;
+    deployment.relay(old).hold_server_traffic();
+    let _won = within(PATIENCE, "the rival wins", rival.mutex("order").lock())
+        .await
+        .unwrap();
+
+    assert!(guard.check().is_err(), "there are two holders");
+    assert_eq!(old.info("replication").await["role"], "master");
+    assert_unacknowledged(stranded.mutex("other").try_lock().await);
+}
+
+#[tokio::test]
+async fn acknowledgement_is_waived_only_while_a_quorum_says_that_no_replica_is_alive() {
+    let deployment = Sentinel::start().await;
+    let builder = Client::builder(revocable_url(&deployment).await).replica_ack_timeout(SHORT_ACK);
+    let lock = connect(builder).await.mutex("order");
+
+    stop_replication(deployment.master().await).await;
+    assert_unacknowledged(lock.try_lock_for(WATCHDOG).await);
+
+    deployment.replicas().await[0].kill().await;
+    lock.try_lock_for(PATIENCE)
+        .await
+        .unwrap()
+        .unlock()
+        .await
+        .unwrap();
+
+    // From here on, the replica could come back and be promoted unseen.
+    cut_off_from_sentinels(&deployment).await;
+    eventually("grants stop", async || lock.try_lock().await.is_err()).await;
+    assert_unacknowledged(lock.try_lock().await);
+}
