@@ -1,8 +1,9 @@
 //! Loopback ports that stay ours while their server is down.
 
 use std::io;
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, UdpSocket};
 use std::ops::Range;
+use tokio::net::TcpSocket;
 
 /// Both these and their cluster bus ports lie below the range that outgoing connections draw from.
 const CANDIDATES: Range<u16> = 12_000..22_000;
@@ -24,8 +25,13 @@ impl Port {
 
     fn claim(number: u16) -> io::Result<Self> {
         let _claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number))?;
-        TcpListener::bind((Ipv4Addr::LOCALHOST, number))?;
-        TcpListener::bind((Ipv4Addr::LOCALHOST, number + CLUSTER_BUS_OFFSET))?;
+        for number in [number, number + CLUSTER_BUS_OFFSET] {
+            // The probe must not listen: a child that another thread is starting would inherit it
+            // for a moment, and keep the port from its server.
+            let probe = TcpSocket::new_v4()?;
+            probe.set_reuseaddr(true)?;
+            probe.bind((Ipv4Addr::LOCALHOST, number).into())?;
+        }
         Ok(Self { number, _claim })
     }
 }
