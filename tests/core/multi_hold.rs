@@ -1,7 +1,7 @@
 //! Keeping, losing and releasing a MultiLock.
 
 use redisson_locks::{ClientBuilder, Error, MultiLock, Owner};
-use testkit::{Direction, Fault, throughout};
+use testkit::{Direction, Fault, Trigger, throughout};
 
 use crate::site::{Masters, Site};
 use crate::support::*;
@@ -46,7 +46,9 @@ async fn a_member_is_not_taken_again_until_half_have_confirmed() {
     let masters = Masters::new().await;
     let guard = masters.all(watched).await.lock().await.unwrap();
     guard.extend(LONG).await.unwrap();
-    masters[1].relay.refuse();
+    masters[1]
+        .relay
+        .always(Trigger::script(), Fault::Error("ERR not today".into()));
     masters[0].delete().await;
     throughout(WATCHDOG, "the member stays vacant", async || {
         !masters[0].is_locked().await
@@ -63,9 +65,8 @@ async fn a_member_that_is_taken_again_does_not_count_until_a_later_round() {
     let masters = Masters::new().await;
     let guard = masters.all(watched).await.lock().await.unwrap();
     let first_field = masters[0].holder().await.0;
-    let retake = testkit::Trigger::when(move |request| {
-        request.is_script() && !request.contains(&first_field)
-    });
+    let retake =
+        Trigger::when(move |request| request.is_script() && !request.contains(&first_field));
     let retake = masters[0].relay.once(retake, Fault::HoldRequest);
     masters[0].delete().await;
     retake.sprung().await;
