@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use saphyr_parser::ScalarStyle;
-
 use super::problem::{Place, Problem};
 use super::yaml::{self, Node, Value};
 use super::{Environment, placeholders};
@@ -50,7 +48,7 @@ pub(super) fn find(text: &str, start: &Place, env: Environment) -> Result<Option
         .into_iter()
         .find_map(|key| Some((key, properties.node(key)?)))
     else {
-        return Err(match properties.node("spring.data.redis.redisson") {
+        return Err(match mention(&documents, "spring.data.redis.redisson") {
             Some(node) => node.place.problem(format_args!(
                 "Redisson's starter does not read `spring.data.redis.redisson`, only `{CONFIG}` and `{FILE}`"
             )),
@@ -69,8 +67,12 @@ pub(super) fn find(text: &str, start: &Place, env: Environment) -> Result<Option
     }
     let start = node
         .place
-        .embedding(matches!(node.value, Value::Text(_, ScalarStyle::Literal)));
-    Ok(Some(Found::Text(Embedded { text, start })))
+        .embedding(matches!(node.value, Value::Text(_, true)));
+    Ok(Some(Found::Text(Embedded {
+        // A block is placed at its first line that is not empty.
+        text: text.trim_start_matches('\n').into(),
+        start,
+    })))
 }
 
 /// The class path is taken to be the Spring file's folder, as it is in `src/main/resources`.
@@ -122,7 +124,7 @@ impl<'a> Properties<'a> {
             (None, None) => return Err(unknown()),
         };
         for key in ["spring.profiles.group", "spring.profiles.include"] {
-            if let Some(node) = documents.iter().find_map(|document| lookup(document, key)) {
+            if let Some(node) = mention(documents, key) {
                 return Err(node.place.problem(format_args!("`{key}` is not supported")));
             }
         }
@@ -218,21 +220,34 @@ fn condition(document: &Node) -> Option<&Node> {
     lookup(document, "spring.config.activate.on-profile").or_else(before_boot_2_4)
 }
 
-/// Spring takes `a.b: x` and `a: {b: x}` alike, and pays no heed to case, `-` or `_`.
 fn lookup<'a>(node: &'a Node, name: &str) -> Option<&'a Node> {
+    search(node, name, false)
+}
+
+/// Spring takes `a.b: x` and `a: {b: x}` alike, and pays no heed to case, `-` or `_`. With
+/// `or_below`, a search for `a` finds `a.b` too.
+fn search<'a>(node: &'a Node, name: &str, or_below: bool) -> Option<&'a Node> {
     node.entries().iter().rev().find_map(|entry| {
         let mut rest = name.chars();
         let matters = |c: &char| !matches!(c, '-' | '_');
-        let is_prefix = entry.key.chars().filter(matters).all(|c| {
+        let first_difference = entry.key.chars().filter(matters).find(|c| {
             rest.find(matters)
-                .is_some_and(|wanted| wanted.eq_ignore_ascii_case(&c))
+                .is_none_or(|wanted| !wanted.eq_ignore_ascii_case(c))
         });
-        match rest.as_str() {
-            _ if !is_prefix => None,
-            "" => Some(&entry.node),
-            rest => lookup(&entry.node, rest.strip_prefix('.')?),
+        match (first_difference, rest.as_str()) {
+            (None, "") => Some(&entry.node),
+            (None, rest) => search(&entry.node, rest.strip_prefix('.')?, or_below),
+            (Some('.' | '['), "") if or_below => Some(&entry.node),
+            _ => None,
         }
     })
+}
+
+/// Any value at or below `name`, in any document.
+fn mention<'a>(documents: &'a [Node], name: &str) -> Option<&'a Node> {
+    documents
+        .iter()
+        .find_map(|document| search(document, name, true))
 }
 
 #[cfg(test)]

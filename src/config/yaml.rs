@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use saphyr_parser::{Event, Parser, ScalarStyle, Span, StrInput};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, Span, StrInput};
 
 use super::keys;
 use super::problem::{Place, Problem};
@@ -25,7 +25,8 @@ pub(super) struct Node {
 #[derive(Clone)]
 pub(super) enum Value {
     Null,
-    Text(Rc<str>, ScalarStyle),
+    /// The text, and whether it is a `|` block, whose lines are those of the file.
+    Text(Rc<str>, bool),
     List(Rc<[Node]>),
     Map(Rc<[Entry]>),
 }
@@ -60,6 +61,7 @@ impl Node {
 
 /// The documents that are not empty.
 pub(super) fn documents(text: &str, start: &Place) -> Result<Vec<Node>, Problem> {
+    refuse_no_break_spaces(text, start)?;
     let mut reader = Reader {
         parser: Parser::new_from_str(text.trim_start_matches('\u{feff}')),
         start,
@@ -70,8 +72,8 @@ pub(super) fn documents(text: &str, start: &Place) -> Result<Vec<Node>, Problem>
     let mut documents = Vec::new();
     loop {
         match reader.next()? {
-            (Event::StreamEnd, _) => return Ok(documents),
-            (Event::DocumentStart(_), _) => {
+            (Event::StreamEnd { .. }, _) => return Ok(documents),
+            (Event::DocumentStart { .. }, _) => {
                 documents.extend(reader.node(0)?.filter(|root| !root.is_null()));
             }
             _ => {}
@@ -90,6 +92,23 @@ pub(super) fn only_document(text: &str, start: &Place) -> Result<Node, Problem> 
     }
 }
 
+/// Text copied from a web page has them, and the parser would blame something else.
+fn refuse_no_break_spaces(text: &str, start: &Place) -> Result<(), Problem> {
+    let stands_for_a_space = |line: &str| {
+        let line = line.trim_start_matches([' ', '-']);
+        let after_key = line.trim_start_matches(|c: char| c.is_ascii_alphanumeric());
+        line.starts_with('\u{a0}')
+            || after_key.starts_with(":\u{a0}")
+                && keys::is_known(&line[..line.len() - after_key.len()])
+    };
+    match text.lines().position(stands_for_a_space) {
+        Some(index) => Err(start
+            .at_line(index + 1)
+            .problem("a no-break space (U+00A0) stands where YAML needs a plain one")),
+        None => Ok(()),
+    }
+}
+
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     start: &'a Place,
@@ -104,8 +123,13 @@ impl<'a> Reader<'a> {
         let event = self.parser.next_event();
         let event = event.ok_or_else(|| self.start.problem("the YAML ends too soon"))?;
         event.map_err(|error| {
-            // What follows is a character of the input.
-            let cause = error.info().split(": `").next().unwrap_or_default();
+            let cause = match error.kind() {
+                // The parser's message would quote it.
+                ErrorKind::UnexpectedCharacter { .. } => {
+                    "a backtick, `@` or `%` begins a line or a value without quotes".into()
+                }
+                _ => error.info(),
+            };
             let place = self.start.at_line(error.marker().line());
             self.problem(&place, &format!("invalid YAML: {cause}"))
         })
@@ -128,24 +152,38 @@ impl<'a> Reader<'a> {
         }
         let before = self.expansion;
         let (value, anchor, tag) = match event {
-            Event::Alias(anchor) => return self.alias(anchor, &place).map(Some),
-            Event::Scalar(text, style, anchor, tag) => {
+            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, &place).map(Some),
+            Event::Scalar {
+                value: text,
+                style,
+                anchor_id: anchor,
+                tag,
+                ..
+            } => {
                 self.expand(text.len(), &place)?;
                 let value = match (style, &*text) {
-                    (ScalarStyle::Plain, "" | "~" | "null" | "Null" | "NULL") => Value::Null,
-                    _ => Value::Text(text.into(), style),
+                    (ScalarStyle::Plain { .. }, "" | "~" | "null" | "Null" | "NULL") => Value::Null,
+                    _ => Value::Text(text.into(), matches!(style, ScalarStyle::Literal { .. })),
                 };
                 (value, anchor, tag)
             }
-            Event::SequenceStart(anchor, tag) => {
+            Event::SequenceStart {
+                anchor_id: anchor,
+                tag,
+                ..
+            } => {
                 let items = std::iter::from_fn(|| self.node(depth + 1).transpose());
                 (Value::List(items.collect::<Result<_, _>>()?), anchor, tag)
             }
-            Event::MappingStart(anchor, tag) => (Value::Map(self.entries(depth + 1)?), anchor, tag),
+            Event::MappingStart {
+                anchor_id: anchor,
+                tag,
+                ..
+            } => (Value::Map(self.entries(depth + 1)?), anchor, tag),
             _ => return Ok(None),
         };
         self.expand(BYTES_PER_NODE, &place)?;
-        let tag = tag.map(|tag| tag.suffix.trim_start_matches("tag:yaml.org,2002:").into());
+        let tag = tag.map(|tag| tag.suffix().trim_start_matches("tag:yaml.org,2002:").into());
         let node = Node { place, tag, value };
         if anchor != 0 {
             self.anchors
