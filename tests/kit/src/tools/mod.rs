@@ -3,6 +3,9 @@
 //! What is installed on the machine comes first, then an earlier copy under `target/`.
 
 mod install;
+mod python;
+
+pub use python::python_with;
 
 use crate::process::run;
 use install::Package;
