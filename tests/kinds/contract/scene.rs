@@ -1,0 +1,133 @@
+//! Where a clause runs: one kind, one topology and a name of its own.
+
+use std::sync::Arc;
+
+use redisson_locks::{Client, Lock};
+use testkit::{Cluster, Redis, Relay, eventually};
+
+use super::subject::{Kind, Subject};
+use crate::support::{cluster_url, shared_cluster, steady};
+
+pub struct Servers {
+    topology: Topology,
+    /// An independent master, for MultiLocks.
+    pub second_master: Redis,
+}
+
+enum Topology {
+    One(Box<Redis>),
+    Cluster(Arc<Cluster>),
+}
+
+impl Servers {
+    pub async fn one() -> Self {
+        Self::of(Topology::One(Box::new(Redis::start().await))).await
+    }
+
+    pub async fn cluster() -> Self {
+        Self::of(Topology::Cluster(shared_cluster().await)).await
+    }
+
+    async fn of(topology: Topology) -> Self {
+        Self {
+            topology,
+            second_master: Redis::start().await,
+        }
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.topology, Topology::Cluster(_))
+    }
+
+    pub fn url(&self) -> String {
+        match &self.topology {
+            Topology::One(redis) => redis.url(),
+            Topology::Cluster(cluster) => cluster_url(cluster),
+        }
+    }
+
+    pub async fn master_of(&self, key: &str) -> &Redis {
+        match &self.topology {
+            Topology::One(redis) => redis,
+            Topology::Cluster(cluster) => cluster.owner(key).await,
+        }
+    }
+
+    /// The keys that contain `text`, on any server.
+    pub async fn keys_with(&self, text: &str) -> Vec<String> {
+        let nodes = match &self.topology {
+            Topology::One(redis) => std::slice::from_ref(&**redis),
+            Topology::Cluster(cluster) => cluster.nodes(),
+        };
+        let mut keys = Vec::new();
+        for node in nodes.iter().chain([&self.second_master]) {
+            keys.extend(node.keys().await);
+        }
+        keys.retain(|key| key.contains(text));
+        keys
+    }
+}
+
+pub struct Scene<'a> {
+    pub kind: Kind,
+    pub servers: &'a Servers,
+    pub name: String,
+    /// The server that has the name.
+    pub master: &'a Redis,
+    pub client: Client,
+    pub rival_client: Client,
+}
+
+impl<'a> Scene<'a> {
+    pub async fn new(kind: Kind, servers: &'a Servers, clause: &str) -> Self {
+        let name = format!("<{kind:?}.{clause}>");
+        let scene = Self {
+            kind,
+            servers,
+            master: servers.master_of(&name).await,
+            name,
+            client: steady(servers.url()).await,
+            rival_client: steady(servers.url()).await,
+        };
+        scene.subject().prepare().await.unwrap();
+        scene
+    }
+
+    pub fn subject(&self) -> Subject {
+        self.subject_of(&self.client)
+    }
+
+    pub fn subject_of(&self, client: &Client) -> Subject {
+        self.kind.subject(client, &self.name)
+    }
+
+    pub fn rival(&self) -> Subject {
+        self.kind.rival(&self.rival_client, &self.name)
+    }
+
+    pub fn lock(&self) -> Lock {
+        self.subject().into_lock()
+    }
+
+    /// A relay to the name's master. A client must address it as one server even in a cluster,
+    /// whose nodes would announce the way around it.
+    pub fn relay(&self) -> Relay {
+        Relay::to(self.master)
+    }
+
+    /// Waits until only the counters that are meant to stay are left of the name.
+    pub async fn ends_clean(&self) {
+        let stays = |key: &String| match self.kind {
+            Kind::Fenced => key.starts_with("redisson_lock_token:"),
+            Kind::Permits => !key.ends_with(":timeout"),
+            _ => false,
+        };
+        eventually(&format!("nothing is left of {}", self.name), async || {
+            self.servers.keys_with(&self.name).await.iter().all(stays)
+        })
+        .await;
+        if let Subject::Permit(semaphore) = self.rival() {
+            assert_eq!(semaphore.available_permits().await.unwrap(), 1);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Fencing tokens, alone and in a MultiLock.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use redisson_locks::{Lock, MultiLock};
+use testkit::{Redis, eventually};
+use tokio::task::JoinSet;
+
+use crate::support::{assert_fails, brisk, ms, steady, two_clients};
+
+const COUNTER: &str = "redisson_lock_token:{x}";
+
+async fn counter(redis: &Redis) -> Option<u64> {
+    redis.query(&["GET", COUNTER]).await
+}
+
+async fn members(masters: &[Redis]) -> Vec<Lock> {
+    let mut members = Vec::new();
+    for master in masters {
+        members.push(brisk(master.url()).await.fenced_mutex("x"));
+    }
+    members
+}
+
+#[tokio::test]
+async fn tokens_rise_through_release_expiry_and_force_and_only_the_counter_stays() {
+    let (redis, a, b) = two_clients().await;
+    let first = a.fenced_mutex("x").lock().await.unwrap();
+    assert_eq!(first.fencing_token(), Some(1));
+    first.unlock().await.unwrap();
+    let expired = b
+        .fenced_mutex("x")
+        .with_lease(ms(500))
+        .lock()
+        .await
+        .unwrap();
+    let forced = a.fenced_mutex("x").lock().await.unwrap();
+    assert!(b.fenced_mutex("x").force_unlock().await.unwrap());
+    let last = b.fenced_mutex("x").lock().await.unwrap();
+    let tokens = [&expired, &forced, &last].map(|guard| guard.fencing_token().unwrap());
+    assert!(
+        tokens[0] > 1 && tokens.is_sorted_by(|a, b| a < b),
+        "{tokens:?}"
+    );
+    last.unlock().await.unwrap();
+    assert_eq!(redis.keys().await, [COUNTER]);
+    assert_eq!(redis.pttl(COUNTER).await, -1);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn tokens_rise_with_every_holder_under_contention() {
+    let (_redis, a, b) = two_clients().await;
+    let tokens = Arc::new(Mutex::new(Vec::new()));
+    let mut tasks = JoinSet::new();
+    for client in [&a, &a, &a, &b, &b, &b] {
+        let (lock, tokens) = (client.fenced_mutex("x"), tokens.clone());
+        tasks.spawn(async move {
+            for _ in 0..50 {
+                let guard = lock.lock().await.unwrap();
+                tokens.lock().push(guard.fencing_token().unwrap());
+            }
+        });
+    }
+    tasks.join_all().await;
+    let tokens = tokens.lock();
+    assert!(
+        tokens.len() == 300 && tokens.is_sorted_by(|a, b| a < b),
+        "{tokens:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_token_is_exact_over_63_bits_and_its_counter_stops_expiring() {
+    let (redis, a, _) = two_clients().await;
+    redis
+        .run(&["SET", COUNTER, &(i64::MAX - 1).to_string(), "EX", "100"])
+        .await;
+    let guard = a.fenced_mutex("x").lock().await.unwrap();
+    assert_eq!(guard.fencing_token(), Some(i64::MAX.unsigned_abs()));
+    assert_eq!(redis.pttl(COUNTER).await, -1);
+    guard.unlock().await.unwrap();
+
+    assert_fails!(a.fenced_mutex("x").lock().await, Redis);
+    assert!(!redis.exists("x").await);
+}
+
+#[tokio::test]
+async fn a_counter_with_other_data_grants_nothing() {
+    let (redis, a, _) = two_clients().await;
+    for data in ["many", "-5", "1.5"] {
+        redis.run(&["SET", COUNTER, data]).await;
+        assert_fails!(a.fenced_mutex("x").lock().await, InvalidInput);
+        assert_eq!(redis.query::<String>(&["GET", COUNTER]).await, data);
+        assert!(!redis.exists("x").await);
+    }
+}
+
+#[tokio::test]
+async fn a_multi_lock_writes_the_largest_token_back_to_every_master() {
+    let masters = Redis::start_many::<3>().await;
+    masters[0].run(&["SET", COUNTER, "99"]).await;
+    masters[1].run(&["SET", COUNTER, "8"]).await;
+    let members = members(&masters).await;
+    let guard = MultiLock::all(members.clone())
+        .unwrap()
+        .lock()
+        .await
+        .unwrap();
+    assert_eq!(guard.fencing_token(), Some(100));
+    for master in &masters {
+        assert_eq!(counter(master).await, Some(100));
+    }
+    assert_eq!(guard.reenter().await.unwrap().fencing_token(), Some(100));
+    guard.unlock().await.unwrap();
+
+    masters[0].kill().await;
+    let guard = MultiLock::majority(members).unwrap().lock().await.unwrap();
+    assert!(guard.fencing_token() > Some(100));
+}
+
+#[tokio::test]
+async fn a_master_that_comes_back_empty_gets_the_token_with_the_lock() {
+    let masters = Redis::start_many::<3>().await;
+    masters[0].run(&["SET", COUNTER, "41"]).await;
+    let guard = MultiLock::all(members(&masters).await)
+        .unwrap()
+        .lock()
+        .await
+        .unwrap();
+    let token = guard.fencing_token();
+    masters[0].run(&["FLUSHALL"]).await;
+    eventually("the token is written again", async || {
+        counter(&masters[0]).await == token
+    })
+    .await;
+    assert!(token > Some(41) && masters[0].exists("x").await);
+    assert_eq!(guard.fencing_token(), token);
+    guard.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_multi_lock_is_fenced_in_all_its_members_or_in_none() {
+    let redis = Redis::start().await;
+    let client = steady(redis.url()).await;
+    assert_fails!(
+        MultiLock::all([client.fenced_mutex("x"), client.mutex("y")]),
+        InvalidInput
+    );
+    let plain = MultiLock::all([client.fair_mutex("x"), client.mutex("y")]).unwrap();
+    assert_eq!(plain.lock().await.unwrap().fencing_token(), None);
+}

@@ -1,0 +1,80 @@
+//! Locks on values within a group.
+
+use redisson_locks::MultiLock;
+use testkit::Redis;
+
+use crate::support::{Waiter, assert_fails, ms, steady, two_clients};
+
+#[tokio::test]
+async fn sets_exclude_each_other_only_if_they_share_a_value() {
+    let (redis, a, b) = two_clients().await;
+    let guard = a
+        .group_mutex("seats", ["1", "2", "2"])
+        .lock()
+        .await
+        .unwrap();
+    let fields = redis.hash("seats").await;
+    assert_eq!(fields.len(), 6);
+    assert_fails!(b.group_mutex("seats", ["3", "2"]).try_lock().await, Busy);
+    assert_eq!(redis.hash("seats").await, fields);
+
+    let disjoint = b.group_mutex("seats", ["3", "4"]).try_lock().await.unwrap();
+    let elsewhere = b.group_mutex("rooms", ["1"]).try_lock().await.unwrap();
+    for guard in [guard, disjoint, elsewhere] {
+        guard.unlock().await.unwrap();
+    }
+    assert_eq!(redis.keys().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_waiter_needs_every_holder_of_its_values_to_release() {
+    let (_redis, a, b) = two_clients().await;
+    let first = a.group_mutex("seats", ["1"]).lock().await.unwrap();
+    let second = a.group_mutex("seats", ["2"]).lock().await.unwrap();
+    let both = Waiter::start(b.group_mutex("seats", ["1", "2"]).lock());
+    first.unlock().await.unwrap();
+    both.keeps_waiting().await;
+    second.unlock().await.unwrap();
+    both.wins_promptly().await.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn each_set_has_its_own_lease_and_an_expired_one_is_displaced() {
+    let (redis, a, b) = two_clients().await;
+    let long = a.group_mutex("seats", ["1"]).lock().await.unwrap();
+    let short = a.group_mutex("seats", ["2"]).with_lease(ms(500));
+    short.lock().await.unwrap().leave_to_expire();
+    assert!(redis.pttl("seats").await > 60_000);
+    let next = Waiter::start(b.group_mutex("seats", ["2"]).lock());
+    next.wins_promptly().await.unlock().await.unwrap();
+    long.unlock().await.unwrap();
+    assert_eq!(redis.keys().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_set_is_lost_with_any_of_its_values() {
+    let (redis, a, b) = two_clients().await;
+    let guard = a.group_mutex("seats", ["1", "2"]).lock().await.unwrap();
+    assert!(
+        b.group_mutex("seats", ["2", "3"])
+            .force_unlock()
+            .await
+            .unwrap()
+    );
+    assert_fails!(b.group_mutex("seats", ["1"]).try_lock().await, Busy);
+    assert_fails!(guard.unlock().await, Lost);
+    assert_eq!(redis.keys().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_set_has_1_to_1000_values() {
+    let (redis, a, _) = two_clients().await;
+    let seats = |count| a.group_mutex("seats", (0..count).map(|seat: usize| seat.to_string()));
+    for count in [0, 1001, usize::MAX] {
+        assert_fails!(seats(count).lock().await, InvalidInput);
+    }
+    assert!(!redis.exists("seats").await);
+    let guard = seats(1000).lock().await.unwrap();
+    assert_eq!(redis.hash("seats").await.len(), 3000);
+    guard.unlock().await.unwrap();
+}

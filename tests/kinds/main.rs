@@ -1,0 +1,13 @@
+//! The lock family: one contract that every kind keeps, and what is particular to each.
+
+mod contract;
+mod expirable;
+mod fair;
+mod fenced;
+mod group;
+mod latch;
+mod minimum_hold;
+mod read_write;
+mod semaphore;
+mod set_nx;
+mod support;

@@ -1,0 +1,279 @@
+//! What readers and writers do to each other.
+
+use std::time::Instant;
+
+use redisson_locks::{Error, MultiLock, Owner};
+use testkit::{PATIENCE, Redis, Relay, Trigger, eventually, throughout, within};
+use tokio::time::sleep;
+
+use crate::support::{
+    LONG, WATCHDOG, Waiter, assert_fails, brisk, cluster_url, ms, shared_cluster, steady,
+    two_clients,
+};
+
+const NOTICE: &str = "{x}:rwlock_writer_waiting";
+
+#[tokio::test]
+async fn readers_share_the_lock_and_the_last_one_lets_the_writer_in() {
+    let (_redis, a, b) = two_clients().await;
+    let first = a.rw_lock("x").reader().try_lock().await.unwrap();
+    let second = b.rw_lock("x").reader().try_lock().await.unwrap();
+    assert_eq!(
+        a.rw_lock("x")
+            .reader()
+            .inspect()
+            .await
+            .unwrap()
+            .holders
+            .len(),
+        2
+    );
+    assert!(!a.rw_lock("x").writer().inspect().await.unwrap().is_locked());
+    assert!(!a.rw_lock("x").writer().force_unlock().await.unwrap());
+
+    let writer = Waiter::start(b.rw_lock("x").writer().lock());
+    first.unlock().await.unwrap();
+    writer.keeps_waiting().await;
+    second.unlock().await.unwrap();
+    writer.wins_promptly().await.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_writers_release_wakes_every_reader() {
+    let (_redis, a, b) = two_clients().await;
+    let writing = a.rw_lock("x").writer().lock().await.unwrap();
+    let readers = [&a, &a, &b, &b].map(|client| Waiter::start(client.rw_lock("x").reader().lock()));
+    readers[3].keeps_waiting().await;
+    writing.unlock().await.unwrap();
+    let mut guards = Vec::new();
+    for reader in readers {
+        guards.push(reader.wins_promptly().await);
+    }
+    assert_eq!(
+        a.rw_lock("x")
+            .reader()
+            .inspect()
+            .await
+            .unwrap()
+            .holders
+            .len(),
+        4
+    );
+}
+
+#[tokio::test]
+async fn neither_side_is_granted_on_top_of_a_plain_lock() {
+    let (redis, a, b) = two_clients().await;
+    let guard = a.mutex("x").lock().await.unwrap();
+    let hold = redis.hash("x").await;
+    assert_fails!(b.rw_lock("x").reader().try_lock().await, Busy);
+    assert_fails!(b.rw_lock("x").writer().try_lock().await, Busy);
+    assert_eq!(redis.hash("x").await, hold);
+    guard.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_downgrade_lets_readers_in_and_keeps_writers_out() {
+    let (redis, _, b) = two_clients().await;
+    let (lock, owner) = (brisk(redis.url()).await.rw_lock("x"), Owner::new());
+    let writing = lock.writer().owned_by(&owner).lock().await.unwrap();
+    let reading = lock.reader().owned_by(&owner).try_lock().await.unwrap();
+    let reader = Waiter::blocked(b.rw_lock("x").reader().lock()).await;
+    writing.unlock().await.unwrap();
+    reader.wins_promptly().await.unlock().await.unwrap();
+
+    throughout(WATCHDOG * 3, "the read hold lasts", async || {
+        assert_fails!(b.rw_lock("x").writer().try_lock().await, Busy);
+        reading.check().is_ok()
+    })
+    .await;
+    b.rw_lock("x")
+        .reader()
+        .try_lock()
+        .await
+        .unwrap()
+        .unlock()
+        .await
+        .unwrap();
+    reading.unlock().await.unwrap();
+    assert_eq!(redis.keys().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_writer_that_stops_reading_keeps_its_whole_lease() {
+    let (redis, a, b) = two_clients().await;
+    let (lock, owner) = (a.rw_lock("x"), Owner::new());
+    let writing = lock.writer().owned_by(&owner).lock().await.unwrap();
+    let reader = lock.reader().owned_by(&owner).with_lease(LONG / 10);
+    reader.lock().await.unwrap().unlock().await.unwrap();
+    assert!(redis.pttl("x").await > 60_000);
+    assert_fails!(b.rw_lock("x").reader().try_lock().await, Busy);
+    writing.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_reader_cannot_upgrade() {
+    let (_redis, a, _) = two_clients().await;
+    let (lock, owner) = (a.rw_lock("x"), Owner::new());
+    let reading = lock.reader().owned_by(&owner).lock().await.unwrap();
+    assert_fails!(
+        lock.writer().owned_by(&owner).try_lock_for(ms(50)).await,
+        Busy
+    );
+    reading.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_short_read_that_vanishes_does_not_end_a_long_one() {
+    let (redis, a, b) = two_clients().await;
+    let long = a
+        .rw_lock("x")
+        .reader()
+        .with_lease(LONG / 2)
+        .lock()
+        .await
+        .unwrap();
+    let reader = b.rw_lock("x").reader();
+    reader
+        .clone()
+        .with_lease(ms(300))
+        .lock()
+        .await
+        .unwrap()
+        .leave_to_expire();
+    eventually("the short lease ends", async || {
+        redis.keys().await.len() == 2
+    })
+    .await;
+    reader.lock().await.unwrap().unlock().await.unwrap();
+    assert_fails!(b.rw_lock("x").writer().try_lock().await, Busy);
+    long.unlock().await.unwrap();
+    assert_eq!(redis.keys().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_long_read_lease_is_asserted_again_after_another_client_cuts_the_ttl() {
+    let (redis, _, b) = two_clients().await;
+    let reader = brisk(redis.url()).await.rw_lock("x").reader();
+    let (asked, lease) = (Instant::now(), WATCHDOG * 2);
+    let reading = reader.with_lease(lease).lock().await.unwrap();
+    // What the renewal of a Java reader does.
+    for key in redis.keys().await {
+        redis
+            .run(&["PEXPIRE", &key, &WATCHDOG.as_millis().to_string()])
+            .await;
+    }
+    let writing = within(PATIENCE, "the lease ends", b.rw_lock("x").writer().lock()).await;
+    assert!(asked.elapsed() >= lease - ms(10), "{:?}", asked.elapsed());
+    assert_fails!(reading.check(), Lost);
+    writing.unwrap().unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_waiting_writer_keeps_out_new_readers_but_not_a_reentry() {
+    let (redis, a, b) = two_clients().await;
+    let reading = a.rw_lock("x").reader().lock().await.unwrap();
+    let writer = Waiter::start(b.rw_lock("x").writer().lock());
+    eventually("the writer waits", async || redis.exists(NOTICE).await).await;
+    assert_fails!(a.rw_lock("x").reader().try_lock().await, Busy);
+    reading.reenter().await.unwrap().unlock().await.unwrap();
+
+    let newcomer = Waiter::blocked(a.rw_lock("x").reader().lock()).await;
+    writer.cancel().await;
+    newcomer.wins_promptly().await.unlock().await.unwrap();
+    assert!(!redis.exists(NOTICE).await);
+}
+
+#[tokio::test]
+async fn a_stream_of_overlapping_readers_does_not_starve_a_writer() {
+    let (_redis, a, b) = two_clients().await;
+    let reader = a.rw_lock("x").reader();
+    let mut reading = reader.lock().await.unwrap();
+    let stream = tokio::spawn(async move {
+        loop {
+            match reader.try_lock().await {
+                Ok(next) => std::mem::replace(&mut reading, next)
+                    .unlock()
+                    .await
+                    .unwrap(),
+                Err(Error::Busy { .. }) => return reading.unlock().await.unwrap(),
+                Err(error) => panic!("{error}"),
+            }
+            sleep(ms(1)).await;
+        }
+    });
+    let writer = Waiter::start(b.rw_lock("x").writer().lock());
+    writer.wins_promptly().await.unlock().await.unwrap();
+    stream.await.unwrap();
+}
+
+#[tokio::test]
+async fn a_writer_that_dies_while_it_waits_is_soon_forgotten() {
+    let (redis, a, _) = two_clients().await;
+    let relay = Relay::to(&redis);
+    let _reading = a.rw_lock("x").reader().lock().await.unwrap();
+    let _writer = Waiter::start(steady(relay.url()).await.rw_lock("x").writer().lock());
+    eventually("the writer waits", async || redis.exists(NOTICE).await).await;
+    relay.refuse();
+    let newcomer = Waiter::start(a.rw_lock("x").reader().lock());
+    newcomer.wins_within(ms(4500)).await.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn three_reads_and_three_releases_leave_no_key_and_no_renewal() {
+    let redis = Redis::start().await;
+    let relay = Relay::to(&redis);
+    let reader = brisk(relay.url())
+        .await
+        .rw_lock("x")
+        .reader()
+        .owned_by(&Owner::new());
+    let mut guards = Vec::new();
+    for _ in 0..3 {
+        guards.push(reader.lock().await.unwrap());
+    }
+    assert_eq!(redis.keys().await.len(), 4);
+    for guard in guards {
+        guard.unlock().await.unwrap();
+    }
+    assert_eq!(redis.keys().await, [""; 0]);
+    // A renewal that was on its way is ahead of this request.
+    reader.inspect().await.unwrap();
+    let sent = relay.count(Trigger::script());
+    throughout(WATCHDOG * 2, "nothing is sent", async || {
+        relay.count(Trigger::script()) == sent
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn every_key_and_channel_of_a_tagged_name_is_in_its_slot() {
+    let cluster = shared_cluster().await;
+    let lock = steady(cluster_url(&cluster)).await.rw_lock("{t}:x");
+    let master = cluster.owner("{t}:x").await;
+    let reading = lock.reader().lock().await.unwrap();
+    let writer = Waiter::start(lock.writer().lock());
+    let mut names = Vec::new();
+    eventually(
+        "the lock, its hold key, the notice and the channel exist",
+        async || {
+            names = master.keys().await;
+            names.extend(master.query::<Vec<String>>(&["PUBSUB", "CHANNELS"]).await);
+            for other in cluster
+                .nodes()
+                .iter()
+                .filter(|node| node.port() != master.port())
+            {
+                names.extend(other.channels().await);
+            }
+            names.retain(|name| name.contains("{t}:x"));
+            names.len() == 4
+        },
+    )
+    .await;
+    for name in names {
+        assert_eq!(cluster.slot(&name).await, cluster.slot("t").await, "{name}");
+    }
+    reading.unlock().await.unwrap();
+    writer.wins_promptly().await.unlock().await.unwrap();
+}

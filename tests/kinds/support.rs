@@ -1,0 +1,113 @@
+//! Clients, waiters and assertions that the suites share.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use redisson_locks::{Client, ClientBuilder};
+use testkit::{Cluster, Redis, throughout, within};
+use tokio::sync::Mutex;
+use tokio::task::JoinHandle;
+
+/// The watchdog timeout of a [`brisk`] client.
+pub const WATCHDOG: Duration = ms(1500);
+/// A lease that outlasts every wait in a test, so that a key which goes was released.
+pub const LONG: Duration = Duration::from_secs(120);
+/// Less than the five seconds after which a waiter looks again without being woken.
+pub const PROMPTLY: Duration = Duration::from_secs(3);
+
+/// Asserts that a result is the given variant of `Error`.
+macro_rules! assert_fails {
+    ($result:expr, $variant:ident) => {
+        match $result {
+            Err(redisson_locks::Error::$variant { .. }) => {}
+            other => panic!("expected {}, got {other:?}", stringify!($variant)),
+        }
+    };
+}
+pub(crate) use assert_fails;
+
+pub const fn ms(milliseconds: u64) -> Duration {
+    Duration::from_millis(milliseconds)
+}
+
+pub fn builder(url: impl AsRef<str>) -> ClientBuilder {
+    Client::builder(url)
+        .watchdog_timeout(LONG)
+        .response_timeout(Duration::from_secs(10))
+}
+
+/// A client that neither renews nor lets a hold expire during a test.
+pub async fn steady(url: impl AsRef<str>) -> Client {
+    builder(url).connect().await.unwrap()
+}
+
+/// A client whose holds end within [`WATCHDOG`] unless they are renewed.
+pub async fn brisk(url: impl AsRef<str>) -> Client {
+    builder(url)
+        .watchdog_timeout(WATCHDOG)
+        .connect()
+        .await
+        .unwrap()
+}
+
+/// A server and two [`steady`] clients of it.
+pub async fn two_clients() -> (Redis, Client, Client) {
+    let redis = Redis::start().await;
+    let (a, b) = (steady(redis.url()).await, steady(redis.url()).await);
+    (redis, a, b)
+}
+
+/// One cluster for the tests that run at the same time. The last of them to end stops it.
+pub async fn shared_cluster() -> Arc<Cluster> {
+    static RUNNING: Mutex<Weak<Cluster>> = Mutex::const_new(Weak::new());
+    let mut running = RUNNING.lock().await;
+    if let Some(cluster) = running.upgrade() {
+        return cluster;
+    }
+    let options = Cluster::builder().node_timeout(Duration::from_secs(15));
+    let cluster = Arc::new(options.start().await);
+    *running = Arc::downgrade(&cluster);
+    cluster
+}
+
+pub fn cluster_url(cluster: &Cluster) -> String {
+    format!("redis-cluster://{}", cluster.nodes()[0].address())
+}
+
+/// A wait that runs in a task of its own.
+pub struct Waiter<T>(JoinHandle<redisson_locks::Result<T>>);
+
+impl<T: Send + 'static> Waiter<T> {
+    pub fn start(wait: impl Future<Output = redisson_locks::Result<T>> + Send + 'static) -> Self {
+        Self(tokio::spawn(wait))
+    }
+
+    /// Starts a wait and sees that it is kept waiting.
+    pub async fn blocked(
+        wait: impl Future<Output = redisson_locks::Result<T>> + Send + 'static,
+    ) -> Self {
+        let waiter = Self::start(wait);
+        waiter.keeps_waiting().await;
+        waiter
+    }
+
+    pub async fn keeps_waiting(&self) {
+        throughout(ms(200), "the waiter waits", async || !self.0.is_finished()).await;
+    }
+
+    pub async fn wins_promptly(self) -> T {
+        self.wins_within(PROMPTLY).await
+    }
+
+    pub async fn wins_within(self, limit: Duration) -> T {
+        within(limit, "the waiter wins", self.0)
+            .await
+            .unwrap()
+            .unwrap()
+    }
+
+    pub async fn cancel(self) {
+        self.0.abort();
+        assert!(self.0.await.is_err_and(|error| error.is_cancelled()));
+    }
+}
