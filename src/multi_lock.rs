@@ -11,7 +11,8 @@ use crate::{Guard, Lock, Result};
 ///
 /// Once granted, a name stays held while at least half of its masters, rounded up, confirm it. Under
 /// the watchdog, a master that comes back empty is locked again. The order of the members does not
-/// matter. Their lease and owner, which must agree, are the MultiLock's.
+/// matter. Their lease and owner, which must agree, are the MultiLock's. Members that share a name but
+/// differ in kind, or in a group's values, count as different names.
 ///
 /// ```no_run
 /// # use redisson_locks::{Client, MultiLock};
@@ -44,7 +45,7 @@ impl MultiLock {
     ///
     /// # Errors
     ///
-    /// As for [`all`](Self::all), and if the members have more than one name.
+    /// As for [`all`](Self::all), and if the members differ in name, in kind or in a group's values.
     pub fn majority(members: impl IntoIterator<Item = Lock>) -> Result<Self> {
         Self::new(Rule::Majority, members)
     }

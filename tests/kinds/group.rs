@@ -78,3 +78,20 @@ async fn a_set_has_1_to_1000_values() {
     assert_eq!(redis.hash("seats").await.len(), 3000);
     guard.unlock().await.unwrap();
 }
+
+#[tokio::test]
+async fn other_values_on_another_master_do_not_stand_in_for_a_lost_set() {
+    let [first, second] = Redis::start_many().await;
+    let members = [
+        steady(first.url()).await.group_mutex("seats", ["1"]),
+        steady(second.url()).await.group_mutex("seats", ["2"]),
+    ];
+    let guard = MultiLock::all(members.clone())
+        .unwrap()
+        .lock()
+        .await
+        .unwrap();
+    second.run(&["DEL", "seats"]).await;
+    assert_fails!(guard.unlock().await, Lost);
+    assert_fails!(MultiLock::majority(members), InvalidInput);
+}

@@ -277,3 +277,16 @@ async fn every_key_and_channel_of_a_tagged_name_is_in_its_slot() {
     reading.unlock().await.unwrap();
     writer.wins_promptly().await.unlock().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_read_on_one_master_does_not_stand_in_for_a_write_on_another() {
+    let [first, second] = Redis::start_many().await;
+    let members = [
+        steady(first.url()).await.rw_lock("x").reader(),
+        steady(second.url()).await.rw_lock("x").writer(),
+    ];
+    assert_fails!(MultiLock::majority(members.clone()), InvalidInput);
+    let guard = MultiLock::all(members).unwrap().lock().await.unwrap();
+    second.run(&["DEL", "x"]).await;
+    assert_fails!(guard.unlock().await, Lost);
+}

@@ -12,7 +12,7 @@ pub(crate) struct Members {
 
 impl Members {
     pub(crate) fn new(rule: Rule, mut specs: Vec<LockSpec>) -> Result<Arc<Self>> {
-        specs.sort_by_cached_key(|spec| (spec.target.name().clone(), spec.target.engine.server()));
+        specs.sort_by_cached_key(|spec| (spec.target.key(), spec.target.engine.server()));
         let Some(first) = specs.first() else {
             return Err(Error::invalid("a MultiLock needs at least one member"));
         };
@@ -36,15 +36,14 @@ impl Members {
             if spec.target.kind().fenced != first.target.kind().fenced {
                 return refuse(spec, "only some members of a MultiLock are fenced");
             }
-            if rule == Rule::Majority && spec.target.name() != first.target.name() {
+            if rule == Rule::Majority && spec.target.key() != first.target.key() {
                 return refuse(
                     spec,
-                    "a majority MultiLock needs the same name on every master",
+                    "a majority MultiLock needs the same name, kind and values on every master",
                 );
             }
         }
 
-        let mut names = Vec::new();
         for masters in specs.chunk_by(|a, b| a.target.name() == b.target.name()) {
             for (index, spec) in masters.iter().enumerate() {
                 let transport = &spec.target.engine.transport;
@@ -54,6 +53,11 @@ impl Members {
                     return refuse(spec, "a MultiLock has this name twice on one master");
                 }
             }
+        }
+        // Only the very same lock makes up for a lost member: a read does not keep out the rivals of
+        // a write, nor one set of a group's values those of another.
+        let mut names = Vec::new();
+        for masters in specs.chunk_by(|a, b| a.target.key() == b.target.key()) {
             let start = names
                 .last()
                 .map_or(0, |previous: &std::ops::Range<usize>| previous.end);
