@@ -6,6 +6,12 @@
 local group = KEYS[1]
 local field, lease, digests = ARGV[1], ARGV[2], {unpack(ARGV, 3)}
 
+-- Every field of a group begins with a digest. Any other hash would expire with the lease.
+local sample = redis.call('hrandfield', group)
+if sample and #string.match(sample, '^[%w+/]*') ~= #digests[1] then
+  wrong_type()
+end
+
 local time, busy_until = now(), 0
 for _, digest in ipairs(digests) do
   local owner, deadline = holder_of(group, digest)

@@ -80,6 +80,18 @@ async fn a_set_has_1_to_1000_values() {
 }
 
 #[tokio::test]
+async fn a_group_is_not_granted_on_top_of_another_kind_of_lock() {
+    let (redis, a, b) = two_clients().await;
+    for other in [a.mutex("seats"), a.rw_lock("seats").writer()] {
+        let guard = other.lock().await.unwrap();
+        let hold = redis.hash("seats").await;
+        assert_fails!(b.group_mutex("seats", ["1"]).try_lock().await, InvalidInput);
+        assert_eq!(redis.hash("seats").await, hold);
+        guard.unlock().await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn other_values_on_another_master_do_not_stand_in_for_a_lost_set() {
     let [first, second] = Redis::start_many().await;
     let members = [

@@ -37,6 +37,7 @@ async fn keeps_the_contract(kind: Kind, servers: &Servers) {
         holding::a_resent_acquire_counts_once,
         holding::a_resent_release_spares_the_next_holder,
         names::a_key_of_another_type_is_refused_and_kept,
+        names::a_hash_of_other_data_is_never_touched,
         names::odd_names_work,
         names::unusable_names_are_refused,
         names::stray_braces_work_or_are_refused_before_any_write,

@@ -80,6 +80,27 @@ pub async fn a_key_of_another_type_is_refused_and_kept(scene: &Scene<'_>) {
     assert_eq!(scene.servers.keys_with(name).await, [name]);
 }
 
+pub async fn a_hash_of_other_data_is_never_touched(scene: &Scene<'_>) {
+    let (master, name) = (scene.master, &*scene.name);
+    master.run(&["DEL", name]).await;
+    master
+        .run(&["HSET", name, "city", "Oslo", "street", "Storgata"])
+        .await;
+    let data = master.hash(name).await;
+    let taken = scene.subject().try_take().await;
+    assert!(
+        matches!(taken, Err(Error::Busy { .. } | Error::InvalidInput { .. })),
+        "{taken:?}"
+    );
+    if let Subject::Lock(lock) = scene.subject() {
+        assert!(!lock.force_unlock().await.unwrap_or(false));
+    }
+    assert_eq!(
+        (master.hash(name).await, master.pttl(name).await),
+        (data, -1)
+    );
+}
+
 pub async fn the_name_mapper_applies_once_to_every_key(scene: &Scene<'_>) {
     let prefix = scene.name.clone();
     let client = builder(scene.servers.url()).name_mapper(move |name| format!("{prefix}{name}"));
