@@ -80,6 +80,18 @@ impl Primitive for FairMutex {
         self.release_or_leave_queue(field, Duration::ZERO)
     }
 
+    fn linger(&self, field: &str, stand_in: &str, time_left_ms: u128) -> Request {
+        self.request(script!(
+            "fair/linger.lua",
+            "mutex/helpers.lua",
+            "fair/helpers.lua"
+        ))
+        .arg(field)
+        .arg(stand_in)
+        .number(time_left_ms)
+        .arg(names::lock_channel(&self.name))
+    }
+
     fn force_unlock(&self) -> Request {
         self.request(script!(
             "fair/force_unlock.lua",

@@ -138,11 +138,14 @@ pub(crate) trait Primitive: Send + Sync {
 
     /// A last release that leaves the lock with `stand_in` for the rest of a minimum hold.
     fn linger(&self, field: &str, stand_in: &str, time_left_ms: u128) -> Request {
-        Request::new(script!("mutex/linger.lua"), self.name())
-            .arg(field)
-            .arg(stand_in)
-            .number(time_left_ms)
-            .arg(names::lock_channel(self.name()))
+        Request::new(
+            script!("mutex/linger.lua", "mutex/helpers.lua"),
+            self.name(),
+        )
+        .arg(field)
+        .arg(stand_in)
+        .number(time_left_ms)
+        .arg(names::lock_channel(self.name()))
     }
 
     /// The last release. It may report the channel's subscribers.
