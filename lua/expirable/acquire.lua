@@ -9,7 +9,8 @@ local lease, channel, permits = ARGV[1], ARGV[2], {unpack(ARGV, 3)}
 if not all_live(held, permits) then
   -- What an earlier try took may have expired since.
   give_back(counter, held, channel, permits)
-  reclaim(counter, held, channel, #permits)
+  -- As many as are asked for, after any debt has been paid.
+  reclaim(counter, held, channel, #permits - math.min(read_counter(counter) or 0, 0))
   if (read_counter(counter) or 0) < #permits then
     local first_deadline = tonumber(redis.call('zrange', held, 0, 0, 'withscores')[2] or NEVER)
     return first_deadline < NEVER and {0, math.max(first_deadline - now(), 0)} or {0}

@@ -96,6 +96,29 @@ async fn the_total_counts_held_permits_and_may_leave_a_debt() {
 }
 
 #[tokio::test]
+async fn expired_permits_pay_a_debt_and_serve_the_same_attempt() {
+    let (redis, a, _) = two_clients().await;
+    let semaphore = a.expirable_semaphore("x");
+    semaphore.try_set_permits(3).await.unwrap();
+    semaphore
+        .clone()
+        .with_lease(ms(500))
+        .acquire(3)
+        .await
+        .unwrap()
+        .leave_to_expire();
+    semaphore.remove_permits(2).await.unwrap();
+    eventually("the permits have expired", async || {
+        let (seconds, microseconds): (u64, u64) = redis.query(&["TIME"]).await;
+        let now = (seconds * 1000 + microseconds / 1000).to_string();
+        redis.query::<u8>(&["ZCOUNT", HELD, "0", &now]).await == 3
+    })
+    .await;
+    let _permit = semaphore.try_acquire(1).await.unwrap();
+    assert_eq!(semaphore.available_permits().await.unwrap(), 0);
+}
+
+#[tokio::test]
 async fn a_permit_that_is_released_by_its_id_is_lost_and_comes_back_once() {
     let (_redis, a, b) = two_clients().await;
     let operator = b.expirable_semaphore("x");
