@@ -143,10 +143,17 @@ impl Suitor<'_> {
         let hold = seat
             .hold()
             .filter(|hold| self.after_loss == AfterLoss::Fail || hold.loss().is_none())?;
-        match Entry::another(&hold, self.fixed_lease).transpose()? {
-            Ok(entry) => Some(entry.await),
-            Err(error) => Some(Err(error)),
-        }
+        let reentry = Entry::another(&hold, self.fixed_lease).transpose()?;
+        let lease = self.claim.lease;
+        let entry = async {
+            let entry = reentry?.await?;
+            // A minimum hold has raised the lease.
+            if lease > entry.ttl() {
+                entry.extend(lease).await?;
+            }
+            Ok(entry)
+        };
+        Some(entry.await)
     }
 }
 

@@ -167,7 +167,7 @@ impl Entry {
         release::begin(self.hold.clone(), self.watched)
     }
 
-    fn ttl(&self) -> Duration {
+    pub(super) fn ttl(&self) -> Duration {
         self.lease
             .unwrap_or(self.target().engine.settings.watchdog_timeout)
     }

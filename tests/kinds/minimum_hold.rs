@@ -26,6 +26,15 @@ async fn a_hold_that_has_outlasted_its_minimum_is_released_at_once() {
 }
 
 #[tokio::test]
+async fn the_minimum_of_a_reentry_is_in_the_ttl_from_its_grant() {
+    let (redis, a, _) = two_clients().await;
+    let job = a.mutex("job").owned_by(&Owner::new()).with_lease(LONG / 10);
+    let _outer = job.lock().await.unwrap();
+    let _inner = job.with_minimum_hold(LONG).lock().await.unwrap();
+    assert!(redis.pttl("job").await > 60_000);
+}
+
+#[tokio::test]
 async fn a_minimum_past_the_longest_lease_is_refused() {
     let (redis, a, _) = two_clients().await;
     assert_fails!(
