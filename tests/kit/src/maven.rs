@@ -77,6 +77,13 @@ impl MavenProject {
             .args(["-cp", &self.class_path, main_class]);
         command
     }
+
+    /// Like [`java`](Self::java), but with the JVM's default compiler and collector.
+    pub fn java_at_full_speed(&self, main_class: &str) -> Command {
+        let mut command = self.java.command();
+        command.args(["-cp", &self.class_path, main_class]);
+        command
+    }
 }
 
 fn read_tree(root: &Path, path: PathBuf, files: &mut BTreeMap<PathBuf, Vec<u8>>) -> io::Result<()> {

@@ -1,0 +1,25 @@
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Contender;
+
+/// No lock at all, to show that the check of exclusion can fail.
+pub(crate) struct Unlocked;
+
+impl Contender for Unlocked {
+    type Guard = ();
+
+    async fn connect(_: &[String], _: Duration) -> Result<Self> {
+        Ok(Self)
+    }
+
+    async fn lock(&self, _: &str, _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    async fn unlock(&self, (): ()) -> Result<()> {
+        tokio::task::yield_now().await;
+        Ok(())
+    }
+}
