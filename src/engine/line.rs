@@ -18,6 +18,7 @@ use super::wait::Vigil;
 const MAX_RUN: Duration = Duration::from_millis(10);
 /// The time that a remote waiter needs to wake up, on top of the network's.
 const WAKE_UP: Duration = Duration::from_millis(2);
+const MAX_TURNS: u64 = 8;
 const MAX_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
@@ -39,7 +40,15 @@ struct State {
     released: bool,
     gift: Option<Gift>,
     run_started: Option<Instant>,
-    paused_until: Option<Instant>,
+    turns_to_give: u64,
+    pause: Duration,
+}
+
+/// The other clients that heard a release.
+pub(super) struct Rivals {
+    pub(super) count: u64,
+    /// How far away they may be.
+    pub(super) round_trip: Duration,
 }
 
 /// A lock that was handed over to whoever is the head. If nobody takes it, its claim releases it.
@@ -89,29 +98,29 @@ impl Line {
         self.state.lock().gift.take()
     }
 
-    /// Wakes the head after a real release. If waiters of other clients were told, `round_trip`
-    /// says how far away they may be. The head is always nearer, so at the end of a run it pauses
-    /// to let them win.
-    pub(super) fn note_release(&self, round_trip: Option<Duration>) {
+    /// Wakes the head after a real release. It is nearer than the `rivals`, and Rust wakes sooner
+    /// than Java, so after a run it lets one release go by for each of them. They take turns.
+    pub(super) fn note_release(&self, rivals: Option<Rivals>) {
         let mut state = self.state.lock();
-        if state
+        let has_had_its_run = state
             .run_started
             .take_if(|started| started.elapsed() >= MAX_RUN)
-            .is_some()
-        {
-            state.paused_until = round_trip
-                .map(|round_trip| Instant::now() + (WAKE_UP + round_trip * 2).min(MAX_PAUSE));
+            .is_some();
+        if let Some(rivals) = rivals.filter(|_| has_had_its_run) {
+            state.turns_to_give = rivals.count.min(MAX_TURNS);
+            state.pause = (WAKE_UP + rivals.round_trip * 2).min(MAX_PAUSE);
         }
         (state.released, state.is_held) = (true, false);
         drop(state);
         self.news.notify_waiters();
     }
 
-    /// Called before an attempt, which answers the last release. Gives the end of a pause.
-    pub(super) fn begin_attempt(&self) -> Option<Instant> {
+    /// Called before an attempt, which answers the last release. Gives the time to pause first.
+    pub(super) fn begin_attempt(&self) -> Option<Duration> {
         let mut state = self.state.lock();
         state.released = false;
-        state.paused_until.filter(|until| Instant::now() < *until)
+        state.turns_to_give = state.turns_to_give.checked_sub(1)?;
+        Some(state.pause)
     }
 
     pub(super) fn note_attempt(&self, is_held: bool, won: bool) {
@@ -119,6 +128,7 @@ impl Line {
         state.is_held = is_held;
         if won {
             state.run_started.get_or_insert_with(Instant::now);
+            state.turns_to_give = 0;
         }
     }
 

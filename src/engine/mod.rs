@@ -33,9 +33,11 @@ pub(crate) use self::acquire::LockSpec;
 pub(crate) use self::counter::CounterTarget;
 pub(crate) use self::entry::Entry;
 use self::line::Line;
+use self::multi::MultiLine;
 use self::pending::Releases;
 pub(crate) use self::permits::Permits;
 use self::registry::Registry;
+use self::seat::MultiKey;
 pub(crate) use self::seat::Seats;
 use self::target::LockKey;
 pub(crate) use self::target::Target;
@@ -62,6 +64,7 @@ pub(crate) struct Engine {
     /// Counts whatever may yet have to release something, for `close` to wait on.
     unfinished: TaskTracker,
     lines: Registry<LockKey, Line>,
+    multi_lines: Registry<MultiKey, MultiLine>,
     releases: Registry<Arc<str>, Releases>,
     schedule: Arc<Schedule>,
 }
@@ -84,6 +87,7 @@ impl Engine {
             closed,
             unfinished: TaskTracker::new(),
             lines: Registry::default(),
+            multi_lines: Registry::default(),
             releases: Registry::default(),
             schedule,
         })

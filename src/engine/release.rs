@@ -9,7 +9,7 @@ use tracing::Instrument;
 use super::claim::Claim;
 use super::detached::Detached;
 use super::hold::{Exit, Grant, Hold, Loss};
-use super::line::{Gift, Line};
+use super::line::{Gift, Line, Rivals};
 use super::requests::Answered;
 use super::{Engine, Target};
 use crate::Result;
@@ -99,11 +99,8 @@ async fn end(hold: &Hold, is_valid: bool) -> Result<bool, Failure> {
     let released = engine.deliver(target.name(), release, expiry).await;
     if let Some(line) = line {
         let is_exclusive = target.kind().queueing == Queueing::Exclusive;
-        let heard_by_rivals = released
-            .as_ref()
-            .ok()
-            .filter(|released| is_exclusive && has_remote_waiters(target, released.answer.number));
-        line.note_release(heard_by_rivals.map(|released| released.sent.elapsed()));
+        let released = released.as_ref().ok().filter(|_| is_exclusive);
+        line.note_release(released.map(|released| rivals(target, released)));
     }
     // A resend finds no field if the first try got through.
     released.map(|released| released.answer.applied || released.is_repeat)
@@ -142,10 +139,17 @@ async fn hand_over(
     }
 }
 
-fn has_remote_waiters(target: &Target, subscribers: i64) -> bool {
-    // Waiters that poll cannot be counted.
-    let Some(channel) = target.primitive.channel("") else {
-        return true;
+fn rivals(target: &Target, released: &Answered<Effect>) -> Rivals {
+    let subscribers = released.answer.number.unsigned_abs();
+    let count = match target.primitive.channel("") {
+        Some(channel) => {
+            subscribers.saturating_sub(target.engine.transport.is_listening(&channel).into())
+        }
+        // Waiters that poll cannot be counted.
+        None => 1,
     };
-    subscribers > 1 || subscribers == 1 && !target.engine.transport.is_listening(&channel)
+    Rivals {
+        count,
+        round_trip: released.sent.elapsed(),
+    }
 }

@@ -12,14 +12,16 @@ use super::target::{LockKey, Target};
 
 /// A lock, with the id of its client.
 pub(super) type SeatKey = (Arc<str>, LockKey);
+/// The members of a MultiLock.
+pub(super) type MultiKey = Arc<[SeatKey]>;
 pub(super) type SeatRef = Arc<Registered<SeatKey, Seat>>;
-pub(super) type MultiSeatRef = Arc<Registered<Vec<SeatKey>, Mutex<Vec<Weak<MultiHold>>>>>;
+pub(super) type MultiSeatRef = Arc<Registered<MultiKey, Mutex<Vec<Weak<MultiHold>>>>>;
 
 /// The state behind an `Owner`.
 #[derive(Default)]
 pub(crate) struct Seats {
     single: Registry<SeatKey, Seat>,
-    multi: Registry<Vec<SeatKey>, Mutex<Vec<Weak<MultiHold>>>>,
+    multi: Registry<MultiKey, Mutex<Vec<Weak<MultiHold>>>>,
 }
 
 /// One owner's place at one lock.
@@ -43,14 +45,12 @@ impl Seats {
         Some(self.single.get_or_create((client, LockKey { kind, ..key })))
     }
 
-    pub(super) fn at_all<'a>(&self, targets: impl Iterator<Item = &'a Target>) -> MultiSeatRef {
-        let mut keys: Vec<_> = targets.map(key_of).collect();
-        keys.sort();
-        self.multi.get_or_create(keys)
+    pub(super) fn at_all(&self, key: &MultiKey) -> MultiSeatRef {
+        self.multi.get_or_create(key.clone())
     }
 }
 
-fn key_of(target: &Target) -> SeatKey {
+pub(super) fn key_of(target: &Target) -> SeatKey {
     (target.engine.id.clone(), target.key())
 }
 

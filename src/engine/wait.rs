@@ -59,6 +59,10 @@ impl Patience {
     }
 
     pub(super) async fn ended(&self) {
+        // A timer would round even a time that has passed up to its next tick.
+        if self.has_ended() {
+            return;
+        }
         tokio::select! {
             biased;
             () = when(self.until.map(sleep_until)) => {}
@@ -238,8 +242,8 @@ impl Engine {
             return Err(self.closed(name));
         }
         if let Some(line) = line {
-            if let Some(pause_end) = line.begin_attempt() {
-                sleep_until(pause_end).await;
+            if let Some(pause) = line.begin_attempt() {
+                sleep(pause).await;
             }
             if let Some(prize) = contender.take_gift(line) {
                 return Ok(Attempt::Won(prize));

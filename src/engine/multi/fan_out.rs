@@ -6,6 +6,9 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{Error, Result};
 
+/// How long members that are not needed for a decision are still waited for.
+pub(super) const GRACE: Duration = Duration::from_millis(50);
+
 /// Each member's answer, if it was asked and answered in time.
 pub(super) struct Answers<T>(pub(super) Vec<Option<Result<T>>>);
 

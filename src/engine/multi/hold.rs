@@ -7,8 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::acquire::GRACE;
-use super::fan_out::{Answers, fan_out};
+use super::fan_out::{Answers, GRACE, fan_out};
 use super::quorum::Standing;
 use super::{Members, repair};
 use crate::engine::hold::Loss;
@@ -210,12 +209,7 @@ impl MultiHold {
 
     /// `members` are the same locks as this hold's, perhaps with another lease.
     pub(super) async fn reenter(self: Arc<Self>, members: Arc<Members>) -> Result<MultiEntry> {
-        let lease = members
-            .specs
-            .first()
-            .map(|spec| spec.admit())
-            .transpose()?
-            .flatten();
+        let lease = members.first().admit()?;
         let entries = self.ask_counted(|entry| entry.reenter_with(lease)).await?;
         let entries = entries.0.into_iter().map(|answer| answer?.ok()).collect();
         MultiEntry::new(

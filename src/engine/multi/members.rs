@@ -2,12 +2,14 @@ use std::sync::Arc;
 
 use super::quorum::{Quorum, Rule};
 use crate::engine::LockSpec;
+use crate::engine::seat::{MultiKey, key_of};
 use crate::{Error, Result};
 
 /// The locks of a MultiLock, checked, and in an order that does not depend on the caller's.
 pub(crate) struct Members {
     pub(crate) specs: Vec<LockSpec>,
     pub(super) quorum: Quorum,
+    pub(super) key: MultiKey,
 }
 
 impl Members {
@@ -63,10 +65,18 @@ impl Members {
                 .map_or(0, |previous: &std::ops::Range<usize>| previous.end);
             names.push(start..start + masters.len());
         }
+        let mut key: Vec<_> = specs.iter().map(|spec| key_of(&spec.target)).collect();
+        key.sort();
         Ok(Arc::new(Self {
+            key: key.into(),
             specs,
             quorum: Quorum { rule, names },
         }))
+    }
+
+    /// There is one, and its terms are those of all.
+    pub(super) fn first(&self) -> &LockSpec {
+        &self.specs[0]
     }
 
     pub(crate) fn rule(&self) -> Rule {

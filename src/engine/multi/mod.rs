@@ -9,7 +9,9 @@ mod members;
 mod model;
 mod quorum;
 mod repair;
+mod round;
 
+pub(super) use self::acquire::MultiLine;
 pub(crate) use self::hold::{MultiEntry, MultiHold};
 pub(crate) use self::members::Members;
 pub(crate) use self::quorum::Rule;

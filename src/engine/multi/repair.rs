@@ -16,9 +16,7 @@ use crate::engine::{Entry, LockSpec, Patience};
 use crate::transport::Backoff;
 
 pub(super) fn supervise(hold: &Arc<MultiHold>) {
-    let Some(first) = hold.members.specs.first() else {
-        return;
-    };
+    let first = hold.members.first();
     let engines = hold.members.specs.iter().map(|spec| &spec.target.engine);
     let period = engines
         .clone()
