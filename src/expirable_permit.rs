@@ -3,6 +3,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use crate::engine::Entry;
+use crate::engine::meter::HoldMeter;
 use crate::protocol::expirable::permit_ids;
 use crate::{Guard, Result};
 
@@ -26,10 +27,10 @@ pub struct ExpirablePermit {
 }
 
 impl ExpirablePermit {
-    pub(crate) fn new(entry: Entry, count: u32) -> Self {
+    pub(crate) fn new(entry: Entry, meter: HoldMeter, count: u32) -> Self {
         Self {
             field: entry.field(),
-            guard: Guard::single(entry),
+            guard: Guard::single(entry, meter),
             count,
         }
     }

@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::engine::meter::measured;
 use crate::engine::{CounterTarget, LockSpec, Patience, Target};
 use crate::protocol::counter::{Counter, MAX_PERMITS};
 use crate::protocol::expirable;
@@ -91,12 +92,11 @@ impl ExpirableSemaphore {
                 primitive,
             })
         };
-        async move {
-            Ok(ExpirablePermit::new(
-                spec.acquire(&Patience::of(wait)).await?,
-                permits,
-            ))
-        }
+        let kind = spec.target.kind().label;
+        let acquire = async move { spec.acquire(&Patience::of(wait)).await };
+        measured(kind, acquire, move |entry, meter| {
+            ExpirablePermit::new(entry, meter, permits)
+        })
     }
 
     /// Gives the semaphore its permits unless it exists, and says whether it did.

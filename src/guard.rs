@@ -1,11 +1,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use futures_util::future::Either;
 use tokio_util::sync::CancellationToken;
 
 use crate::Result;
 use crate::engine::Entry;
+use crate::engine::meter::{HoldMeter, MULTI_LOCK, measured};
 use crate::engine::multi::MultiEntry;
 
 /// Proof that a lock is held, until [`check`](Self::check) says otherwise.
@@ -25,7 +25,10 @@ use crate::engine::multi::MultiEntry;
 /// # Ok(()) }
 /// ```
 #[must_use = "the lock is released as soon as its guard is dropped"]
-pub struct Guard(Held);
+pub struct Guard {
+    held: Held,
+    meter: HoldMeter,
+}
 
 enum Held {
     Single(Entry),
@@ -43,12 +46,18 @@ macro_rules! either {
 }
 
 impl Guard {
-    pub(crate) fn single(entry: Entry) -> Self {
-        Self(Held::Single(entry))
+    pub(crate) fn single(entry: Entry, meter: HoldMeter) -> Self {
+        Self {
+            held: Held::Single(entry),
+            meter,
+        }
     }
 
-    pub(crate) fn multi(entry: MultiEntry) -> Self {
-        Self(Held::Multi(entry))
+    pub(crate) fn multi(entry: MultiEntry, meter: HoldMeter) -> Self {
+        Self {
+            held: Held::Multi(entry),
+            meter,
+        }
     }
 
     /// Releases the lock, or one count of it if it was re-entered, and says whether it was held to
@@ -64,7 +73,9 @@ impl Guard {
     ///
     /// If the future is dropped, the release goes on in the background.
     pub async fn unlock(self) -> Result<()> {
-        either!(self.0, entry => entry.release().await)
+        let Self { held, meter } = self;
+        meter.stop();
+        either!(held, entry => entry.release().await)
     }
 
     /// Enters the same hold once more, on the same terms. The lock is released with its last guard.
@@ -79,15 +90,11 @@ impl Guard {
     ///
     /// If the future is dropped, its count is taken back.
     pub fn reenter(&self) -> impl Future<Output = Result<Self>> + Send + 'static + use<> {
-        let reentry = match &self.0 {
-            Held::Single(entry) => Either::Left(entry.reenter()),
-            Held::Multi(entry) => Either::Right(entry.reenter()),
-        };
-        async move {
-            match reentry {
-                Either::Left(entry) => entry.await.map(Self::single),
-                Either::Right(entry) => entry.await.map(Self::multi),
+        match &self.held {
+            Held::Single(entry) => {
+                measured(entry.target().kind().label, entry.reenter(), Self::single)
             }
+            Held::Multi(entry) => measured(MULTI_LOCK, entry.reenter(), Self::multi),
         }
     }
 
@@ -98,7 +105,7 @@ impl Guard {
     ///
     /// [`Lost`](crate::Error::Lost), with the cause. A loss is final.
     pub fn check(&self) -> Result<()> {
-        either!(&self.0, entry => entry.check())
+        either!(&self.held, entry => entry.check())
     }
 
     /// Completes once the hold protects nothing any more: when it is lost, or, if the future
@@ -152,29 +159,29 @@ impl Guard {
     ///
     /// If the future is dropped, the hold keeps its old deadline, though Redis may have extended it.
     pub async fn extend(&self, lease: Duration) -> Result<()> {
-        either!(&self.0, entry => entry.extend(lease).await)
+        either!(&self.held, entry => entry.extend(lease).await)
     }
 
     /// Gives up the guard without a release, so that the lock stays taken until its lease ends.
     /// Renewal ends with the hold's last guard, and after that not even the same owner re-enters.
     pub fn leave_to_expire(self) {
-        either!(self.0, entry => entry.leave_to_expire());
+        either!(self.held, entry => entry.leave_to_expire());
     }
 
     /// For a fenced lock, a number that is larger than any earlier holder's. Storage that refuses
     /// writes with a smaller token than it has seen is safe even from a holder that was paused.
     pub fn fencing_token(&self) -> Option<u64> {
-        either!(&self.0, entry => entry.token())
+        either!(&self.held, entry => entry.token())
     }
 
     fn ended(&self) -> CancellationToken {
-        either!(&self.0, entry => entry.ended())
+        either!(&self.held, entry => entry.ended())
     }
 }
 
 impl fmt::Debug for Guard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = match &self.0 {
+        let name = match &self.held {
             Held::Single(entry) => entry.target().name().to_string(),
             Held::Multi(entry) => entry.members().name(),
         };

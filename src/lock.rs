@@ -1,6 +1,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::engine::meter::measured;
 use crate::engine::{LockSpec, Patience, Target};
 use crate::{Guard, LockStatus, Owner, Result};
 
@@ -108,7 +109,11 @@ impl Lock {
         wait: Duration,
     ) -> impl Future<Output = Result<Guard>> + Send + 'static + use<> {
         let spec = self.spec.clone();
-        async move { spec.acquire(&Patience::of(wait)).await.map(Guard::single) }
+        measured(
+            spec.target.kind().label,
+            async move { spec.acquire(&Patience::of(wait)).await },
+            Guard::single,
+        )
     }
 
     /// Reads the holders, their counts and the time left from the master.

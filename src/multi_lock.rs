@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::engine::Patience;
+use crate::engine::meter::{MULTI_LOCK, measured};
 use crate::engine::multi::{Members, Rule};
 use crate::{Guard, Lock, Result};
 
@@ -98,7 +99,11 @@ impl MultiLock {
         wait: Duration,
     ) -> impl Future<Output = Result<Guard>> + Send + 'static + use<> {
         let members = self.members.clone();
-        async move { members.acquire(&Patience::of(wait)).await.map(Guard::multi) }
+        measured(
+            MULTI_LOCK,
+            async move { members.acquire(&Patience::of(wait)).await },
+            Guard::multi,
+        )
     }
 }
 

@@ -2,6 +2,7 @@ use std::fmt;
 
 use crate::Result;
 use crate::engine::Permits;
+use crate::engine::meter::HoldMeter;
 
 /// The permits of one acquire from a [`Semaphore`](crate::Semaphore). They have no lease, so there is
 /// nothing to renew and no loss to be told of.
@@ -17,12 +18,15 @@ use crate::engine::Permits;
 /// # Ok(()) }
 /// ```
 #[must_use = "the permits are released as soon as this is dropped"]
-pub struct Permit(pub(crate) Permits);
+pub struct Permit {
+    pub(crate) permits: Permits,
+    pub(crate) meter: HoldMeter,
+}
 
 impl Permit {
     /// How many permits this is.
     pub fn num_permits(&self) -> u32 {
-        self.0.count
+        self.permits.count
     }
 
     /// Gives the permits back, and wakes waiters.
@@ -37,20 +41,21 @@ impl Permit {
     ///
     /// If the future is dropped, the release goes on in the background.
     pub async fn release(self) -> Result<()> {
-        self.0.release().await
+        self.meter.stop();
+        self.permits.release().await
     }
 
     /// Keeps the permits out of the semaphore, for someone else to add back.
     pub fn forget(self) {
-        self.0.forget();
+        self.permits.forget();
     }
 }
 
 impl fmt::Debug for Permit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Permit")
-            .field("semaphore", self.0.target.name())
-            .field("permits", &self.0.count)
+            .field("semaphore", self.permits.target.name())
+            .field("permits", &self.permits.count)
             .finish()
     }
 }

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::engine::meter::measured;
 use crate::engine::{CounterTarget, Patience};
 use crate::protocol::counter::MAX_PERMITS;
 use crate::protocol::semaphore;
@@ -70,12 +71,11 @@ impl Semaphore {
         wait: Duration,
     ) -> impl Future<Output = Result<Permit>> + Send + 'static + use<> {
         let target = self.target.clone();
-        async move {
-            target
-                .acquire_permits(permits, &Patience::of(wait))
-                .await
-                .map(Permit)
-        }
+        let acquire = async move { target.acquire_permits(permits, &Patience::of(wait)).await };
+        measured(semaphore::LABEL, acquire, |permits, meter| Permit {
+            permits,
+            meter,
+        })
     }
 
     /// Gives the semaphore its permits unless it exists, and says whether it did.

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::seat::SeatRef;
-use super::{Target, lease};
+use super::{Target, lease, meter};
 use crate::protocol::{Effect, wrote};
 use crate::transport::{Failure, Request};
 use crate::{Error, Result};
@@ -334,8 +334,13 @@ impl Hold {
     fn record(&self, state: &mut State, loss: Loss) {
         if state.is_live() {
             state.loss = Some(loss);
-            tracing::warn!(lock = ?self.target.name(), server = %self.target.engine.transport.layout(), cause = %loss, "lost a lock");
+            self.report(loss);
         }
+    }
+
+    pub(super) fn report(&self, loss: Loss) {
+        tracing::warn!(lock = ?self.target.name(), server = %self.target.engine.transport.layout(), cause = %loss, "lost a lock");
+        meter::count_loss(self.target.kind().label, loss.label());
     }
 }
 
@@ -359,6 +364,18 @@ impl State {
             (0, _, _) if self.wanted_until.is_none() => Loss::LeaseEnded,
             (_, Some(due), Some(cap)) if due > cap => Loss::RenewalCapped,
             _ => Loss::RenewalFailed,
+        }
+    }
+}
+
+impl Loss {
+    fn label(self) -> &'static str {
+        match self {
+            Self::LeaseEnded => "lease_ended",
+            Self::RenewalFailed => "renewal_failed",
+            Self::RenewalCapped => "renewal_capped",
+            Self::Gone => "gone",
+            Self::Closed => "closed",
         }
     }
 }

@@ -10,6 +10,7 @@ mod hold;
 mod latch;
 pub(crate) mod lease;
 mod line;
+pub(crate) mod meter;
 pub(crate) mod multi;
 mod pending;
 mod permits;

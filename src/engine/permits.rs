@@ -30,11 +30,11 @@ impl CounterTarget {
         self.admit()?;
         let key = LockKey {
             name: self.name().clone(),
-            kind: "semaphore",
+            kind: semaphore::LABEL,
             part: None,
         };
         let place = (!patience.has_ended()).then(|| self.engine.join_line(key, None));
-        let span = tracing::debug_span!("acquire", lock = ?self.name(), kind = "semaphore");
+        let span = tracing::debug_span!("acquire", lock = ?self.name(), kind = semaphore::LABEL);
         self.engine
             .wait(
                 self.name(),

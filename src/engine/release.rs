@@ -30,14 +30,22 @@ pub(super) fn begin(hold: Arc<Hold>, watched: bool) -> Detached<Result<()>> {
             Exit::Release => end(&hold, loss.is_none()).await,
         };
         tracing::debug!(?was_held, "released");
+        let was_held = was_held.or_else(|failure| {
+            if failure.kind == FailureKind::WrongType {
+                Ok(false)
+            } else {
+                Err(failure)
+            }
+        });
         match (loss, was_held) {
             (Some(loss), _) => Err(hold.error(loss)),
             (None, Ok(true)) => Ok(()),
             (None, Ok(false)) => {
-                hold.lose(Loss::Gone);
-                Err(hold.error(Loss::Gone))
-            }
-            (None, Err(failure)) if failure.kind == FailureKind::WrongType => {
+                if hold.has_guards() {
+                    hold.lose(Loss::Gone)
+                } else {
+                    hold.report(Loss::Gone)
+                }
                 Err(hold.error(Loss::Gone))
             }
             (None, Err(failure)) => Err(hold.target.engine.failed(hold.target.name(), &failure)),
@@ -102,8 +110,10 @@ async fn end(hold: &Hold, is_valid: bool) -> Result<bool, Failure> {
         let released = released.as_ref().ok().filter(|_| is_exclusive);
         line.note_release(released.map(|released| rivals(target, released)));
     }
-    // A resend finds no field if the first try got through.
-    released.map(|released| released.answer.applied || released.is_repeat)
+    // A resend finds no field if the first try got through, or if the lease has ended meanwhile.
+    released.map(|released| {
+        released.answer.applied || released.is_repeat || released.sent >= hold.deadline()
+    })
 }
 
 async fn hand_over(

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::hold::{Hold, Loss};
-use super::lease;
+use super::{lease, meter};
 use crate::protocol::Effect;
 use crate::transport::{FailureKind, Request};
 
@@ -168,7 +168,14 @@ async fn renew(holds: Vec<(Arc<Hold>, Duration)>, requests: Vec<Request>) {
     // The same for all, so that those which fail together are retried together.
     let retry_at = sent + (watchdog_timeout / 20).min(MAX_RETRY_DELAY);
     while let Some((outcome, (hold, lease))) = renewals.next().await {
-        match engine.read(outcome, Effect::read) {
+        let renewal = engine.read(outcome, Effect::read);
+        let outcome =
+            renewal.as_ref().map_or(
+                "failed",
+                |effect| if effect.applied { "renewed" } else { "gone" },
+            );
+        meter::count_renewal(hold.target.kind().label, outcome);
+        match renewal {
             Ok(effect) => {
                 tracing::debug!(lock = ?hold.target.name(), held = effect.applied, "renewed");
                 hold.confirm(effect, sent, lease);

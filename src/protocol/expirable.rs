@@ -9,7 +9,7 @@ use super::{Acquire, Kind, MAX_ITEMS, Primitive, Queueing, names, semaphore};
 use crate::transport::{Request, Script, script};
 
 static PERMITS: Kind = Kind {
-    label: "expirable permits",
+    label: "expirable_semaphore",
     queueing: Queueing::Shared,
     reentrant: false,
     lingers: false,

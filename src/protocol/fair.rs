@@ -7,13 +7,13 @@ use super::{Acquire, Kind, Primitive, Queueing, names};
 use crate::transport::{Request, Script, script};
 
 pub(crate) static REENTRANT: Kind = Kind {
-    label: "fair mutex",
+    label: "fair_mutex",
     queueing: Queueing::InRedis,
     records_waiters: true,
     ..Kind::EXCLUSIVE
 };
 pub(crate) static NON_REENTRANT: Kind = Kind {
-    label: "non-reentrant fair mutex",
+    label: "non_reentrant_fair_mutex",
     reentrant: false,
     ..REENTRANT
 };

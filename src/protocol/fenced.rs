@@ -6,7 +6,7 @@ use super::{Acquire, Kind, Primitive, names};
 use crate::transport::{Request, Script, script};
 
 static FENCED: Kind = Kind {
-    label: "fenced mutex",
+    label: "fenced_mutex",
     fenced: true,
     ..Kind::EXCLUSIVE
 };

@@ -11,7 +11,7 @@ use super::{Acquire, Kind, MAX_ITEMS, Primitive, names};
 use crate::transport::{Request, Script, script};
 
 static GROUP: Kind = Kind {
-    label: "group lock",
+    label: "group_mutex",
     lingers: false,
     ..Kind::EXCLUSIVE
 };

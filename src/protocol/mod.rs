@@ -27,6 +27,7 @@ const MAX_ITEMS: usize = 1000;
 /// What the engine must know about a kind of lock.
 #[derive(Debug)]
 pub(crate) struct Kind {
+    /// Its constructor's name, for spans, metrics and errors.
     pub(crate) label: &'static str,
     pub(crate) queueing: Queueing,
     pub(crate) reentrant: bool,

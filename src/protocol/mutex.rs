@@ -8,13 +8,13 @@ use crate::transport::{Request, script};
 
 pub(crate) static REENTRANT: Kind = Kind::EXCLUSIVE;
 pub(crate) static NON_REENTRANT: Kind = Kind {
-    label: "non-reentrant mutex",
+    label: "non_reentrant_mutex",
     reentrant: false,
     ..Kind::EXCLUSIVE
 };
 /// Its waiters poll. Unlike Java's, its release still publishes, for other kinds of waiter.
 pub(crate) static SPIN: Kind = Kind {
-    label: "spin mutex",
+    label: "spin_mutex",
     ..Kind::EXCLUSIVE
 };
 

@@ -7,14 +7,14 @@ use super::{Acquire, Kind, Primitive, Queueing, names};
 use crate::transport::{Request, script};
 
 static WRITE: Kind = Kind {
-    label: "write lock",
+    label: "writer",
     field_suffix: ":write",
     records_waiters: true,
     lingers: false,
     ..Kind::EXCLUSIVE
 };
 static READ: Kind = Kind {
-    label: "read lock",
+    label: "reader",
     queueing: Queueing::Shared,
     shares_ttl: true,
     admitted_under: Some(&WRITE),

@@ -7,6 +7,8 @@ use super::counter::Counter;
 use super::{names, wrote};
 use crate::transport::{Request, script};
 
+pub(crate) const LABEL: &str = "semaphore";
+
 pub(crate) fn counter(name: Arc<str>) -> Counter {
     Counter {
         channel: names::prefixed("redisson_sc", &name),

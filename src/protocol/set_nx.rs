@@ -8,7 +8,7 @@ use super::{Acquire, Kind, Primitive};
 use crate::transport::{Request, script};
 
 static SET_NX: Kind = Kind {
-    label: "SET NX mutex",
+    label: "set_nx_mutex",
     ..Kind::EXCLUSIVE
 };
 

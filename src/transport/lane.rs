@@ -1,5 +1,6 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -113,15 +114,23 @@ impl Lane {
         }
     }
 
+    fn deadline_of(&self, jobs: &[Job]) -> Option<Instant> {
+        let latest = jobs.iter().map(|job| job.deadline).max()?;
+        // Acknowledged writes may have spent that long behind the last WAIT.
+        Some(
+            latest
+                + self
+                    .replicas
+                    .as_ref()
+                    .map_or(Duration::ZERO, |_| self.link.dialer.longest_block),
+        )
+    }
+
     async fn flush(&self, jobs: Vec<Job>) {
         let (_in_flight, _) = InFlight::enter(&self.calls_in_flight);
-        let Some(mut deadline) = jobs.iter().map(|job| job.deadline).max() else {
+        let Some(deadline) = self.deadline_of(&jobs) else {
             return;
         };
-        if self.replicas.is_some() {
-            // These may have spent that long behind the last WAIT.
-            deadline += self.link.dialer.longest_block;
-        }
         let connection = match self.link.connection(deadline).await {
             Ok(connection) => connection,
             Err(failure) => {
@@ -133,7 +142,11 @@ impl Lane {
 
         let mut calls = FuturesUnordered::new();
         for group in self.batcher.group(&connection, jobs) {
-            calls.push(async { (self.batcher.run(&connection, &group, deadline).await, group) });
+            // Renewals have less time than other requests, so that they can be tried again.
+            let (connection, deadline) =
+                (&connection, self.deadline_of(&group).unwrap_or(deadline));
+            calls
+                .push(async move { (self.batcher.run(connection, &group, deadline).await, group) });
         }
         let mut unacknowledged: Vec<(Job, Reply)> = Vec::new();
         while let Some((outcomes, group)) = calls.next().await {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +13,7 @@ use super::quorum::Standing;
 use super::{Members, repair};
 use crate::engine::hold::Loss;
 use crate::engine::seat::MultiSeatRef;
-use crate::engine::{Entry, Seats};
+use crate::engine::{Entry, Seats, meter};
 use crate::{Error, Result};
 
 /// Longer than for a grant: a process may exit as soon as `unlock` returns.
@@ -114,14 +115,20 @@ impl MultiEntry {
         self.0.clone().reenter(self.0.members.clone())
     }
 
-    pub(crate) async fn extend(&self, lease: Duration) -> Result<()> {
-        self.0
-            .ask_counted(|entry| entry.extend(lease))
-            .await
-            .map(drop)
+    pub(crate) fn extend(&self, lease: Duration) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            self.0
+                .ask_counted(|entry| entry.extend(lease))
+                .await
+                .map(drop)
+        })
     }
 
-    pub(crate) async fn release(self) -> Result<()> {
+    pub(crate) fn release(self) -> BoxFuture<'static, Result<()>> {
+        Box::pin(self.release_members())
+    }
+
+    async fn release_members(self) -> Result<()> {
         let hold = &self.0;
         let verdict = self.check();
         let (entries, standings) = hold.end();
@@ -191,6 +198,7 @@ impl MultiHold {
                 cause.map(|cause| cause.to_string()).unwrap_or_default()
             ));
             tracing::warn!(%loss, "lost a MultiLock");
+            meter::count_loss(meter::MULTI_LOCK, "too_few_members");
             // The work may still be running, so the members are kept until the guard goes.
             state
                 .entries
