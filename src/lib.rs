@@ -58,3 +58,7 @@ pub use replica_ack::ReplicaAck;
 pub use rw_lock::RwLock;
 pub use semaphore::Semaphore;
 pub use status::{Holder, LockStatus};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
