@@ -41,7 +41,8 @@ async fn sentinels_get_their_own_password_or_the_masters_or_none_as_in_java() {
     tokio::join!(
         check(Some("watch"), "watch"),
         check(Some(PASSWORD), "null"),
-        check(None, "null")
+        // An open sentinel would refuse this login.
+        check(None, "unused\n  sentinelUsername: unknown")
     );
 }
 
