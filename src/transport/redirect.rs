@@ -26,7 +26,9 @@ pub(super) async fn follow(
         });
     }
     let mut backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(300));
+    let mut is_migrating = false;
     for redirects in 0..MAX_REDIRECTS {
+        is_migrating |= matches!(failure.code(), "ASK" | "TRYAGAIN");
         if failure.is_transient() || failure.code() == "MOVED" {
             topology.suspect_change();
         }
@@ -60,8 +62,9 @@ pub(super) async fn follow(
         }
     }
     Err(match failure.code() {
-        "MOVED" => failure.during("gave up after too many redirects"),
-        "ASK" | "TRYAGAIN" => Failure {
+        "MOVED" if !is_migrating => failure.during("gave up after too many redirects"),
+        // A migration that has used up the tries ends by itself, perhaps just now.
+        "MOVED" | "ASK" | "TRYAGAIN" => Failure {
             kind: FailureKind::Unavailable,
             ..failure
         }

@@ -1,7 +1,7 @@
 //! A cluster whose shards fail.
 
 use redisson_locks::{Client, Error};
-use testkit::{Cluster, Fault, PATIENCE, Relay, Trigger, throughout, within};
+use testkit::{Cluster, Fault, PATIENCE, Redis, Relay, Trigger, throughout, within};
 
 use crate::support::*;
 
@@ -125,14 +125,34 @@ async fn a_name_works_with_javas_channel_or_is_refused_before_anything_is_sent()
     );
 }
 
-#[tokio::test]
-async fn endless_redirects_end_in_an_error_after_a_bounded_number_of_tries() {
+/// A cluster of one node that announces a relay's address as its own.
+async fn relayed_node() -> (Redis, Relay) {
     let node = lone_cluster_node().start().await;
     let relay = Relay::to(&node);
     node.configure("cluster-announce-port", &relay.port().to_string())
         .await;
     node.restart_empty().await;
     assign_all_slots(&node).await;
+    (node, relay)
+}
+
+#[tokio::test]
+async fn a_wait_outlasts_a_migration_that_ends_in_redirects() {
+    let (_node, relay) = relayed_node().await;
+    relay.once(Trigger::script(), Fault::Error("TRYAGAIN rehashing".into()));
+    for _ in 0..20 {
+        relay.once(
+            Trigger::script(),
+            Fault::Error(format!("MOVED 1 {}", relay.address())),
+        );
+    }
+    let client = connect(patient(&format!("redis-cluster://{}", relay.address()))).await;
+    let _guard = client.mutex("order").try_lock_for(PATIENCE).await.unwrap();
+}
+
+#[tokio::test]
+async fn endless_redirects_end_in_an_error_after_a_bounded_number_of_tries() {
+    let (_node, relay) = relayed_node().await;
     let trap = relay.always(
         Trigger::script(),
         Fault::Error(format!("MOVED 1 {}", relay.address())),

@@ -118,11 +118,17 @@ pub async fn asleep(servers: &[&Redis], name: &str) {
 }
 
 /// A task that waits for a lock.
-pub struct Waiter(JoinHandle<Result<Guard>>);
+pub struct Waiter {
+    name: String,
+    task: JoinHandle<Result<Guard>>,
+}
 
 impl Waiter {
     pub fn start(lock: &Lock) -> Self {
-        Self(tokio::spawn(lock.lock()))
+        Self {
+            name: lock.name().into(),
+            task: tokio::spawn(lock.lock()),
+        }
     }
 
     pub async fn asleep_on(master: &Redis, lock: &Lock) -> Self {
@@ -132,22 +138,19 @@ impl Waiter {
     }
 
     pub fn is_waiting(&self) -> bool {
-        !self.0.is_finished()
+        !self.task.is_finished()
     }
 
     pub async fn wins_promptly(self) -> Guard {
-        within(PROMPTLY, "the waiter gets the lock", self.0)
-            .await
-            .unwrap()
-            .unwrap()
+        let what = format!("the waiter gets {}", self.name);
+        within(PROMPTLY, &what, self.task).await.unwrap().unwrap()
     }
 
     /// Releases `guard`, which must be all that kept this waiter out.
     pub async fn succeeds(self, guard: Guard) -> Guard {
-        assert!(
-            self.is_waiting(),
-            "the waiter gave up or became a second holder"
-        );
+        if !self.is_waiting() {
+            panic!("the wait for a held lock ended in {:?}", self.task.await);
+        }
         guard.unlock().await.unwrap();
         self.wins_promptly().await
     }
