@@ -23,6 +23,8 @@ async fn holds_and_waiters_survive_a_planned_failover_and_a_frozen_master() {
     let waiter = Waiter::asleep_on(first, &theirs.mutex("order")).await;
 
     let second = cluster.fail_over("order").await;
+    // Redis 6.2.6 leaves the old master paused for some seconds, in which it acknowledges nothing.
+    first.run(&["CLIENT", "UNPAUSE"]).await;
     asleep(&[second], "order").await;
     let guard = waiter.succeeds(guard).await;
     let waiter = Waiter::asleep_on(second, &ours.mutex("order")).await;
