@@ -124,9 +124,11 @@ async fn locking_needs_only_the_locks_own_key_and_channel() {
     guard.unlock().await.unwrap();
     granted(waiter).await.unlock().await.unwrap();
 
-    // fred asks for the server's version when it connects, and goes on without it.
+    // fred asks for the server's version and its own id when it connects, and goes on without them.
+    // Redis 6 counts all of CLIENT as dangerous.
+    let optional = ["info", "client"].map(|command| Value::BulkString(command.into()));
     let denials: Vec<HashMap<String, Value>> = redis.query(&["ACL", "LOG"]).await;
     for denial in denials {
-        assert_eq!(denial["object"], Value::BulkString("info".into()));
+        assert!(optional.contains(&denial["object"]), "{denial:?}");
     }
 }

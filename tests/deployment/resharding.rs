@@ -69,14 +69,17 @@ async fn a_redirected_grant_needs_the_replica_of_the_master_that_made_it() {
     let builder = Client::builder(cluster_url("", &cluster)).replica_ack_timeout(SHORT_ACK);
     let lock = connect(builder).await.mutex("order");
     let replica = cluster.replica(&cluster.name_on(target, "any").await).await;
-    replica.freeze().await;
     lock.lock().await.unwrap().unlock().await.unwrap();
 
     let migration = cluster.begin_migration("order", target).await;
+    replica.freeze().await;
     assert_unacknowledged(lock.try_lock().await);
     no_keys_remain(target).await;
 
+    // Valkey changes a slot's state only with its replicas.
+    replica.thaw().await;
     migration.finish().await;
+    replica.freeze().await;
     assert_unacknowledged(lock.try_lock().await);
     no_keys_remain(target).await;
 }
