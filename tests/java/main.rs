@@ -1,7 +1,11 @@
 //! Rust and real Java Redisson on the same locks, with each in either role.
 
+mod differential;
+mod kind;
+mod kinds;
 mod multi_lock;
 mod names;
 mod reentrant;
+mod site;
 mod support;
 mod watchdog;

@@ -43,7 +43,7 @@ impl Pair {
     }
 }
 
-pub fn is_busy(attempt: Result<Guard>) -> bool {
+pub fn is_busy<T>(attempt: Result<T>) -> bool {
     matches!(attempt, Err(Error::Busy { .. }))
 }
 
@@ -60,25 +60,41 @@ pub async fn asleep(relay: &Relay, name: &str) {
     .await;
 }
 
-/// Has both languages take one lock in tight loops until it has changed sides `changes` times.
-/// Each hold reads a text and writes it back one mark longer, so holds that overlap lose a mark.
+/// [`contend_at`] a key of the pair's own server.
 pub async fn contend(
     store: &Pair,
     java_lock: &JavaLock,
     rust_lock: impl AsyncFn() -> Result<Guard>,
     changes: usize,
 ) {
-    let java_turns = java_lock.take_turns(&store.java, "turns", "j");
+    contend_at(
+        (&store.java, &store.redis, "turns"),
+        java_lock,
+        rust_lock,
+        changes,
+    )
+    .await;
+}
+
+/// Has both languages take one lock in tight loops until it has changed sides `changes` times.
+/// Each hold reads the text at `key` and writes it back one mark longer, so holds that overlap lose a mark.
+pub async fn contend_at(
+    (java, master, key): (&JavaClient, &Redis, &str),
+    java_lock: &JavaLock,
+    rust_lock: impl AsyncFn() -> Result<Guard>,
+    changes: usize,
+) {
+    let java_turns = java_lock.take_turns(java, key, "j");
     let mut rust_turns = 0;
     let marks = within(3 * PATIENCE, "neither side is shut out", async {
         loop {
             let guard = rust_lock().await.unwrap();
-            let marks: Option<String> = store.redis.query(&["GET", "turns"]).await;
+            let marks: Option<String> = master.query(&["GET", key]).await;
             let mut marks = marks.unwrap_or_default() + "r";
             rust_turns += 1;
             let done = marks.matches("jr").count() + marks.matches("rj").count() >= changes;
             marks.extend(done.then_some('.'));
-            store.redis.run(&["SET", "turns", &marks]).await;
+            master.run(&["SET", key, &marks]).await;
             guard.unlock().await.unwrap();
             if done {
                 return marks;
