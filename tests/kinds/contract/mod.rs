@@ -29,7 +29,6 @@ macro_rules! clauses {
 async fn keeps_the_contract(kind: Kind, servers: &Servers) {
     let mut clauses = clauses![kind, servers;
         holding::rivals_never_overlap,
-        holding::a_release_wakes_the_waiter,
         holding::a_hold_that_redis_forgets_is_lost,
         holding::a_cancelled_wait_leaves_nothing,
         holding::a_cancelled_grant_is_undone,
@@ -47,7 +46,6 @@ async fn keeps_the_contract(kind: Kind, servers: &Servers) {
         clauses.extend(clauses![kind, servers;
             locks_only::an_owner_reenters_unless_the_kind_forbids_it,
             locks_only::inspection_shows_the_holder,
-            locks_only::force_unlock_frees_and_wakes,
             locks_only::force_unlock_is_never_resent,
             locks_only::rival_multi_locks_never_overlap,
         ]);
@@ -64,14 +62,18 @@ async fn keeps_the_contract(kind: Kind, servers: &Servers) {
 
     let mut broken = broken_among(clauses).await;
 
-    // These have short leases, which the rush of the others could outlast.
+    // These have short leases or waits, which the rush of the others could outlast.
     let mut clauses = clauses![kind, servers;
+        holding::a_release_wakes_the_waiter,
         holding::the_watchdog_keeps_a_hold_past_its_lease,
         holding::a_fixed_lease_ends_and_lets_the_waiter_in,
         holding::a_holder_that_is_cut_off_is_told_before_a_rival_wins,
     ];
     if kind != Kind::Permits {
-        clauses.extend(clauses![kind, servers; locks_only::a_multi_lock_holds_and_retakes_it]);
+        clauses.extend(clauses![kind, servers;
+            locks_only::force_unlock_frees_and_wakes,
+            locks_only::a_multi_lock_holds_and_retakes_it,
+        ]);
     }
     if kind.has_minimum_hold() {
         clauses.extend(

@@ -1,6 +1,7 @@
 //! Names, and keys that hold something else.
 
 use redisson_locks::Error;
+use testkit::PATIENCE;
 
 use super::scene::Scene;
 use super::subject::{Kind, Subject};
@@ -123,7 +124,7 @@ pub async fn the_name_mapper_applies_once_to_every_key(scene: &Scene<'_>) {
         );
     }
     held.release().await.unwrap();
-    waiter.wins_promptly().await.release().await.unwrap();
+    waiter.wins_within(PATIENCE).await.release().await.unwrap();
     assert_fails!(scene.kind.subject(&client, "").take().await, InvalidInput);
     scene.ends_clean().await;
 }
