@@ -6,7 +6,8 @@ use crate::protocol::counter::Counter;
 use crate::protocol::{Kind, Primitive, fair, fenced, group, latch, mutex, rw, semaphore, set_nx};
 use crate::transport::Deployment;
 use crate::{
-    ClientBuilder, CountDownLatch, Error, ExpirableSemaphore, Lock, Result, RwLock, Semaphore,
+    ClientBuilder, CountDownLatch, Error, ExpirableSemaphore, FoundLock, Lock, Result, RwLock,
+    Semaphore,
 };
 
 /// A connection to one Redis deployment, and the maker of its locks.
@@ -153,6 +154,47 @@ impl Client {
         CountDownLatch::new(self.counter_of(latch::counter(self.key(name))))
     }
 
+    /// The lock of this name, whatever its kind, if it is held.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidInput`] if the key holds anything but a [`FoundLock`], [`Error::Redis`] and
+    /// [`Error::Closed`].
+    pub async fn find_lock(&self, name: impl Into<String>) -> Result<Option<FoundLock>> {
+        self.engine.find_lock(&self.key(name)).await
+    }
+
+    /// The held locks whose keys match the glob `pattern`, sorted by key. It runs SCAN on every
+    /// master, so it takes as long as the keyspace is large, and may miss a lock that is taken or
+    /// moved meanwhile. The name mapper is not applied.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Redis`] if any master fails or refuses a key, [`Error::InvalidInput`] for an empty
+    /// pattern, and [`Error::Closed`].
+    pub async fn find_locks(&self, pattern: &str) -> Result<Vec<FoundLock>> {
+        self.engine.find_locks(pattern).await
+    }
+
+    /// Like [`Lock::force_unlock`], for a lock whose kind is not known. The script that deletes the
+    /// key first checks that it is a [`FoundLock`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`find_lock`](Self::find_lock), and [`Error::OutcomeUnknown`] if the reply was lost.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the lock may or may not be freed.
+    pub async fn force_unlock(&self, name: impl Into<String>) -> Result<bool> {
+        self.engine.force_unlock(&self.key(name)).await
+    }
+
+    /// The deployment as errors name it, without credentials.
+    pub fn server(&self) -> String {
+        self.engine.transport.layout().to_string()
+    }
+
     /// The UUID with which every [`Holder::owner`](crate::Holder::owner) of this client begins.
     pub fn id(&self) -> &str {
         &self.engine.id
@@ -212,10 +254,9 @@ impl fmt::Debug for NameMapper {
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let server = self.engine.transport.layout().to_string();
         f.debug_struct("Client")
             .field("id", &self.id())
-            .field("server", &server)
+            .field("server", &self.server())
             .finish_non_exhaustive()
     }
 }

@@ -18,6 +18,7 @@ mod registry;
 mod release;
 mod requests;
 mod seat;
+mod survey;
 mod target;
 mod wait;
 mod watchdog;

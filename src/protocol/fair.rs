@@ -25,11 +25,16 @@ pub(crate) struct FairMutex {
     pub(crate) max_allowance: Duration,
 }
 
+/// A request whose keys are the lock, its queue and its waiters' deadlines.
+pub(super) fn with_queue(script: &'static Script, name: &str) -> Request {
+    Request::new(script, name)
+        .key(names::prefixed("redisson_lock_queue", name))
+        .key(names::prefixed("redisson_lock_timeout", name))
+}
+
 impl FairMutex {
     fn request(&self, script: &'static Script) -> Request {
-        Request::new(script, &self.name)
-            .key(names::prefixed("redisson_lock_queue", &self.name))
-            .key(names::prefixed("redisson_lock_timeout", &self.name))
+        with_queue(script, &self.name)
     }
 
     fn allowance_ms(&self, wait: Duration) -> u128 {

@@ -1,6 +1,7 @@
 //! Redisson's keys and channels, and each primitive as typed calls of its scripts. Nothing here
 //! sends, waits or keeps state.
 
+pub(crate) mod any;
 pub(crate) mod counter;
 mod digest;
 pub(crate) mod expirable;

@@ -25,7 +25,7 @@ static READ: Kind = Kind {
 pub(crate) struct Reader(pub(crate) Arc<str>);
 pub(crate) struct Writer(pub(crate) Arc<str>);
 
-fn channel(name: &str) -> String {
+pub(super) fn channel(name: &str) -> String {
     names::prefixed("redisson_rwlock", name)
 }
 

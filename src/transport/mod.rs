@@ -15,6 +15,7 @@ mod redirect;
 mod replicas;
 mod reply;
 mod request;
+mod scan;
 mod subscription;
 mod tls;
 mod topology;

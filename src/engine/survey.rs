@@ -1,0 +1,50 @@
+//! Finds and frees locks whose kind the caller does not know.
+
+use futures_util::future::join_all;
+
+use super::Engine;
+use crate::protocol::Effect;
+use crate::protocol::any::{self, Holds};
+use crate::transport::{Failure, FailureKind};
+use crate::{Error, FoundLock, Result};
+
+impl Engine {
+    pub(crate) async fn find_lock(&self, name: &str) -> Result<Option<FoundLock>> {
+        self.admit(name, Vec::new)?;
+        let holds = self.query(name, any::inspect(name), Holds::read).await?;
+        Ok(FoundLock::new(name.into(), holds))
+    }
+
+    pub(crate) async fn find_locks(&self, pattern: &str) -> Result<Vec<FoundLock>> {
+        self.admit(pattern, Vec::new)?;
+        let failed = |failure: Failure| Error::Redis {
+            name: None,
+            server: failure.server.to_string(),
+            cause: failure.cause.to_string(),
+        };
+        let mut scan = self.transport.scan_hashes(pattern).await.map_err(failed)?;
+        let mut found = Vec::new();
+        while let Some(names) = scan.next_page().await.map_err(failed)? {
+            let requests = names.iter().map(|name| any::inspect(name)).collect();
+            let outcomes = self.transport.call_all(requests, self.transport.deadline());
+            for (name, outcome) in names.into_iter().zip(join_all(outcomes).await) {
+                match self.read(outcome, Holds::read) {
+                    Ok(holds) => found.extend(FoundLock::new(name, holds)),
+                    Err(failure) if failure.kind == FailureKind::WrongType => {}
+                    Err(failure) => return Err(self.failed(&name, &failure)),
+                }
+            }
+        }
+        found.sort_by(|a, b| a.name.cmp(&b.name));
+        found.dedup_by(|a, b| a.name == b.name);
+        Ok(found)
+    }
+
+    pub(crate) async fn force_unlock(&self, name: &str) -> Result<bool> {
+        self.admit(name, || any::related_names(name))?;
+        let request = any::force_unlock(name);
+        let freed = self.ask_once(name, request, Effect::read).await?.applied;
+        tracing::info!(lock = ?name, freed, "forced an unlock");
+        Ok(freed)
+    }
+}
