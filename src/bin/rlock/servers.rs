@@ -1,0 +1,41 @@
+//! Which deployments to talk to.
+
+use std::env::{self, VarError};
+
+use redisson_locks::{Client, ClientBuilder};
+
+use crate::args::Target;
+use crate::failure::Failure;
+
+/// At least one.
+pub fn builders(target: &Target) -> Result<Vec<ClientBuilder>, Failure> {
+    if !target.configs.is_empty() {
+        let builders = target.configs.iter().map(ClientBuilder::from_redisson_file);
+        return Ok(builders.collect::<Result<_, _>>()?);
+    }
+    if !target.urls.is_empty() {
+        return Ok(target.urls.iter().map(Client::builder).collect());
+    }
+    Ok(vec![Client::builder(default_url(env::var("REDIS_URL"))?)])
+}
+
+fn default_url(variable: Result<String, VarError>) -> Result<String, Failure> {
+    match variable {
+        Ok(url) if !url.is_empty() => Ok(url),
+        Err(VarError::NotUnicode(_)) => Err(Failure::invalid("REDIS_URL is not UTF-8")),
+        _ => Ok("redis://localhost:6379".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn localhost_is_the_default_when_the_variable_is_unset_or_empty() {
+        for variable in [Err(VarError::NotPresent), Ok(String::new())] {
+            let url = default_url(variable).ok();
+            assert_eq!(url.as_deref(), Some("redis://localhost:6379"));
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The real `rlock`, on real servers. The tests need Linux, with `env` from coreutils and `script`.
+
+mod admin;
+mod config;
+mod java;
+mod process;
+mod run;
+mod support;
+mod terminal;
+mod usage;
