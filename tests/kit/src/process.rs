@@ -1,9 +1,13 @@
 //! Child processes that cannot outlive their parent.
 
+use crate::PATIENCE;
 use std::ffi::OsStr;
-use std::io;
+use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{io, thread};
 
 /// A child process that is killed when this is dropped, and also when the parent is killed.
 #[derive(Debug)]
@@ -21,6 +25,27 @@ impl Process {
             .map_err(|error| cannot_run(command, &error))?;
         let pid = child.id().to_string();
         Self::ended_by(child, ["kill", "-KILL", &pid])
+    }
+
+    /// Starts a server that logs to a file in `dir`, and blocks until it has logged `ready`.
+    pub(crate) fn serve(command: &mut Command, dir: &Path, ready: &str) -> io::Result<Self> {
+        let path = dir.join("server.log");
+        let log = File::create(&path)?;
+        let mut server = Self::spawn(command.stdout(log.try_clone()?).stderr(log))?;
+        let start = Instant::now();
+        loop {
+            let ended = server.child.try_wait()?.is_some();
+            let log = fs::read_to_string(&path)?;
+            if ended || start.elapsed() > 2 * PATIENCE {
+                return Err(io::Error::other(format!(
+                    "{command:?} did not start:\n{log}"
+                )));
+            }
+            if log.contains(ready) {
+                return Ok(server);
+            }
+            thread::sleep(Duration::from_millis(20));
+        }
     }
 
     /// Adopts `child`, which the command line `ending` kills.

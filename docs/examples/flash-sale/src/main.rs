@@ -3,6 +3,8 @@
 mod database;
 mod order;
 mod order_ids;
+#[cfg(feature = "other-servers")]
+mod other_servers;
 mod sale;
 mod stage;
 mod strategy;
@@ -26,6 +28,10 @@ struct Options {
     /// Add a Java process, whose buyers use Redisson on the same locks
     #[arg(long)]
     java: bool,
+    /// Add the strategies that lock in PostgreSQL and ZooKeeper, and start those servers
+    #[cfg(feature = "other-servers")]
+    #[arg(long)]
+    other_servers: bool,
     /// Run only this strategy; may be repeated
     #[arg(long = "strategy", value_name = "NAME")]
     strategies: Vec<Strategy>,
@@ -54,6 +60,19 @@ struct Options {
     role: Option<Role>,
 }
 
+impl Options {
+    fn runs(&self, strategy: Strategy) -> bool {
+        if !self.strategies.is_empty() {
+            return self.strategies.contains(&strategy);
+        }
+        #[cfg(feature = "other-servers")]
+        if strategy.needs_other_servers() {
+            return self.other_servers;
+        }
+        true
+    }
+}
+
 #[derive(Subcommand)]
 enum Role {
     #[command(hide = true)]
@@ -78,7 +97,7 @@ async fn compare_strategies(options: &Options) -> Result<()> {
     let mut stage = Stage::set_up(options).await?;
     let mut tallies = Vec::new();
     for strategy in Strategy::value_variants() {
-        if options.strategies.is_empty() || options.strategies.contains(strategy) {
+        if options.runs(*strategy) {
             tallies.push(
                 sale::run(&mut stage, options, *strategy)
                     .await

@@ -64,16 +64,7 @@ impl Shop {
             sqlx::query_as("SELECT starts_at, ends_at, stock, version FROM sale")
                 .fetch_one(&self.database)
                 .await?;
-        let now = database::now();
-        if now < starts_at {
-            bail!(Refusal::NotStarted);
-        }
-        if now >= ends_at {
-            bail!(Refusal::Ended);
-        }
-        if stock <= 0 {
-            bail!(Refusal::SoldOut);
-        }
+        let now = admit(starts_at, ends_at, stock)?;
         let has_ordered =
             sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM orders WHERE user_id = ?)")
                 .bind(user)
@@ -97,6 +88,21 @@ impl Shop {
             .await?;
         Ok(PendingOrder(transaction))
     }
+}
+
+/// The time of an order, if the sale is open and has stock.
+pub fn admit(starts_at: i64, ends_at: i64, stock: i64) -> Result<i64> {
+    let now = database::now();
+    if now < starts_at {
+        bail!(Refusal::NotStarted);
+    }
+    if now >= ends_at {
+        bail!(Refusal::Ended);
+    }
+    if stock <= 0 {
+        bail!(Refusal::SoldOut);
+    }
+    Ok(now)
 }
 
 async fn take_item(

@@ -6,6 +6,8 @@ use std::iter::repeat_n;
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 
+#[cfg(feature = "other-servers")]
+use crate::other_servers::postgres;
 use crate::stage::Stage;
 use crate::strategy::Strategy;
 use crate::tally::Tally;
@@ -14,13 +16,35 @@ use crate::{Options, database};
 
 pub async fn run(stage: &mut Stage, options: &Options, strategy: Strategy) -> Result<Tally> {
     let database = database::create(&database::path(&stage.databases, strategy), strategy).await?;
-    try_join_all(stage.workers.iter_mut().map(|worker| worker.open(strategy))).await?;
+    // The Java process comes last.
+    let staff = if strategy.includes_java() {
+        stage.workers.len()
+    } else {
+        options.processes as usize
+    };
+    try_join_all(
+        stage.workers[..staff]
+            .iter_mut()
+            .map(|worker| worker.open(strategy)),
+    )
+    .await?;
+    #[cfg(feature = "other-servers")]
+    let postgres = match &stage.others {
+        Some(servers) if strategy == Strategy::SelectForUpdate => {
+            Some(postgres::create(&servers.postgres.url()).await?)
+        }
+        _ => None,
+    };
     database::announce_sale(&database, options.stock, options.starts_in, options.lasts).await?;
+    #[cfg(feature = "other-servers")]
+    if let Some(postgres) = &postgres {
+        postgres::copy_sale(&database, postgres).await?;
+    }
 
     // Dealt in turn, so the two halves of a double click reach different processes together.
     let mut clicks = (1..=options.buyers)
         .flat_map(|user| repeat_n(user, if user % 5 == 0 { 2 } else { 1 }))
-        .zip((0..stage.workers.len()).cycle());
+        .zip((0..staff).cycle());
     let (mut unanswered, mut ordered) = (0, 0);
     let mut refusals = BTreeMap::<String, u64>::new();
     loop {
@@ -49,6 +73,11 @@ pub async fn run(stage: &mut Stage, options: &Options, strategy: Strategy) -> Re
                 "{strategy}: {sold} sold; killed master {old} and started empty master {new}"
             );
         }
+    }
+
+    #[cfg(feature = "other-servers")]
+    if let Some(postgres) = &postgres {
+        postgres::copy_outcome(postgres, &database).await?;
     }
 
     let refusals: String = refusals

@@ -9,12 +9,16 @@ use tempfile::TempDir;
 use testkit::{MavenProject, Redis};
 
 use crate::Options;
+#[cfg(feature = "other-servers")]
+use crate::other_servers::Servers;
 use crate::workers::Worker;
 
 pub struct Stage {
     // First, so that they are dropped before what they use.
     pub workers: Vec<Worker>,
     pub databases: PathBuf,
+    #[cfg(feature = "other-servers")]
+    pub others: Option<Servers>,
     masters: Vec<Redis>,
     /// On a server of its own, because a master that comes back empty would start the ids again.
     _counter: Redis,
@@ -40,10 +44,15 @@ impl Stage {
         let mut args = vec![databases.clone().into_os_string(), counter.url().into()];
         args.extend(masters.iter().map(|master| master.url().into()));
 
+        #[cfg(feature = "other-servers")]
+        let others = Servers::start_for(options).await?;
+
         let mut workers = Vec::new();
         for number in 1..=options.processes {
             let mut command = Command::new(std::env::current_exe()?);
             command.args(["worker", "--"]);
+            #[cfg(feature = "other-servers")]
+            command.envs(others.iter().flat_map(Servers::environment));
             workers.push(Worker::start(command, format!("rust-{number}"), &args)?);
         }
         if let Some(java) = java {
@@ -62,6 +71,8 @@ impl Stage {
         Ok(Self {
             workers,
             databases,
+            #[cfg(feature = "other-servers")]
+            others,
             masters,
             _counter: counter,
             _scratch: scratch,

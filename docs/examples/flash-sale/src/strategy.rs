@@ -9,9 +9,11 @@ use redisson_locks::{Client, Guard, MultiLock};
 use tokio::sync::Mutex;
 
 use crate::order::{PendingOrder, Shop, Update};
+#[cfg(feature = "other-servers")]
+use crate::other_servers::{Connections, postgres, zookeeper};
 
 const ITEM: &str = "flash-sale:item";
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Strategy {
@@ -33,10 +35,18 @@ pub enum Strategy {
     CheckAndRollBack,
     /// A lock on the item, held past the commit
     ItemLock,
+    /// The same with SET NX, whose waiters poll
+    SetNxLock,
     /// A lock per user, held past the commit, with a guarded UPDATE
     UserLock,
     /// A lock on the item on three masters, one of which is killed and replaced
     MultiLock,
+    /// SELECT ... FOR UPDATE, with the whole sale in PostgreSQL
+    #[cfg(feature = "other-servers")]
+    SelectForUpdate,
+    /// A lock on the item in ZooKeeper, held past the commit
+    #[cfg(feature = "other-servers")]
+    ZookeeperLock,
 }
 
 /// What one process has to lock with.
@@ -44,6 +54,15 @@ pub struct Locks {
     /// Independent masters. A lock that needs only one uses the first.
     pub masters: [Client; 3],
     pub in_process: Mutex<()>,
+    #[cfg(feature = "other-servers")]
+    pub others: tokio::sync::OnceCell<Connections>,
+}
+
+#[cfg(feature = "other-servers")]
+impl Locks {
+    pub async fn others(&self) -> Result<&Connections> {
+        self.others.get_or_try_init(Connections::open).await
+    }
 }
 
 impl Strategy {
@@ -71,6 +90,11 @@ impl Strategy {
                 let guard = redis.mutex(ITEM).try_lock_for(PATIENCE).await?;
                 commit_under(guard, shop.prepare(user, Update::Overwrite)).await
             }
+            Self::SetNxLock => {
+                let lock = redis.set_nx_mutex("flash-sale:item-by-set-nx");
+                let guard = lock.try_lock_for(PATIENCE).await?;
+                commit_under(guard, shop.prepare(user, Update::Overwrite)).await
+            }
             Self::UserLock => {
                 let lock = redis.mutex(format!("flash-sale:user:{user}"));
                 let guard = lock.try_lock_for(PATIENCE).await?;
@@ -81,12 +105,36 @@ impl Strategy {
                 let guard = lock.try_lock_for(PATIENCE).await?;
                 commit_under(guard, shop.prepare(user, Update::Overwrite)).await
             }
+            #[cfg(feature = "other-servers")]
+            Self::SelectForUpdate => {
+                postgres::order(&locks.others().await?.postgres, shop, user).await
+            }
+            #[cfg(feature = "other-servers")]
+            Self::ZookeeperLock => {
+                zookeeper::order(&locks.others().await?.zookeeper, shop, user).await
+            }
         }
     }
 
     /// Whether the strategy promises to sell exactly the stock, and to nobody twice.
     pub fn must_be_exact(self) -> bool {
-        matches!(self, Self::ItemLock | Self::UserLock | Self::MultiLock)
+        matches!(
+            self,
+            Self::ItemLock | Self::SetNxLock | Self::UserLock | Self::MultiLock
+        ) || self.needs_other_servers()
+    }
+
+    pub fn needs_other_servers(self) -> bool {
+        match self {
+            #[cfg(feature = "other-servers")]
+            Self::SelectForUpdate | Self::ZookeeperLock => true,
+            _ => false,
+        }
+    }
+
+    /// The Java process sits out a sale whose lock Redisson does not have.
+    pub fn includes_java(self) -> bool {
+        self != Self::SetNxLock && !self.needs_other_servers()
     }
 
     pub fn loses_a_master(self) -> bool {

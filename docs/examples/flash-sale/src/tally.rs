@@ -88,7 +88,12 @@ mod tests {
 
     #[tokio::test]
     async fn a_held_lock_may_not_oversell_undersell_or_serve_a_user_twice() -> Result<()> {
-        for strategy in [Strategy::ItemLock, Strategy::UserLock, Strategy::MultiLock] {
+        for strategy in [
+            Strategy::ItemLock,
+            Strategy::SetNxLock,
+            Strategy::UserLock,
+            Strategy::MultiLock,
+        ] {
             assert_eq!(broken_promise(strategy, &[1, 2]).await?, None);
             for users in [&[1, 2, 3][..], &[1], &[1, 1]] {
                 assert!(

@@ -33,6 +33,8 @@ pub async fn serve(args: Args) -> Result<()> {
             Client::connect(&args.third_master).await?,
         ],
         in_process: Default::default(),
+        #[cfg(feature = "other-servers")]
+        others: Default::default(),
     });
 
     let mut sale = None;
@@ -41,6 +43,11 @@ pub async fn serve(args: Args) -> Result<()> {
         match request.split_once(' ') {
             Some(("open", strategy)) => {
                 let strategy = Strategy::from_str(strategy, false).map_err(anyhow::Error::msg)?;
+                // Connects before the sale's clock starts.
+                #[cfg(feature = "other-servers")]
+                if strategy.needs_other_servers() {
+                    locks.others().await?;
+                }
                 let shop = Shop {
                     database: database::open(&database::path(&args.databases, strategy)).await?,
                     ids: ids.clone(),

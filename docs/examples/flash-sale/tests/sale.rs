@@ -16,6 +16,7 @@ const DATABASE_ALONE: [&str; 5] = [
     "check-and-roll-back",
 ];
 const HELD_LOCKS: [&str; 3] = ["item-lock", "user-lock", "multi-lock"];
+const RUST: [&str; 3] = ["rust-1", "rust-2", "rust-3"];
 
 struct Order {
     id: i64,
@@ -105,12 +106,40 @@ fn duplicates(orders: &[Order]) -> usize {
     orders.len() - users.len()
 }
 
+async fn assert_exact(run: &Run, strategy: &str, processes: &[&str]) {
+    let orders = run.orders(strategy).await;
+    let outcome = (
+        orders.len(),
+        duplicates(&orders),
+        run.stock_left(strategy).await,
+    );
+    assert_eq!(outcome, (100, 0, 0), "{strategy}");
+    let sellers: HashSet<_> = orders
+        .iter()
+        .map(|order| order.placed_by.as_str())
+        .collect();
+    assert_eq!(sellers, processes.iter().copied().collect(), "{strategy}");
+
+    // A lock on the item puts the orders in a line, which both ids and times must follow.
+    if strategy != "user-lock" {
+        let in_line = orders.is_sorted_by(|a, b| a.id < b.id && a.placed_at <= b.placed_at);
+        assert!(in_line, "{strategy} has ids out of order");
+    }
+}
+
 /// What a run of every strategy must show, whichever languages took part.
 async fn assert_full_run(run: &Run, processes: &[&str]) {
     assert_eq!(run.exit_code, Some(0));
 
     let mut ids = HashSet::new();
-    for strategy in [&UNGUARDED[..], &DATABASE_ALONE, &HELD_LOCKS].concat() {
+    for strategy in [
+        &UNGUARDED[..],
+        &DATABASE_ALONE,
+        &HELD_LOCKS,
+        &["set-nx-lock"],
+    ]
+    .concat()
+    {
         let orders = run.orders(strategy).await;
         let by_java = orders
             .iter()
@@ -152,26 +181,9 @@ async fn assert_full_run(run: &Run, processes: &[&str]) {
     }
 
     for strategy in HELD_LOCKS {
-        let orders = run.orders(strategy).await;
-        let outcome = (
-            orders.len(),
-            duplicates(&orders),
-            run.stock_left(strategy).await,
-        );
-        assert_eq!(outcome, (100, 0, 0), "{strategy}");
-        let sellers: HashSet<_> = orders
-            .iter()
-            .map(|order| order.placed_by.as_str())
-            .collect();
-        assert_eq!(sellers, processes.iter().copied().collect(), "{strategy}");
+        assert_exact(run, strategy, processes).await;
     }
-
-    // A lock on the item puts the orders in a line, which both ids and times must follow.
-    for strategy in ["item-lock", "multi-lock"] {
-        let orders = run.orders(strategy).await;
-        let in_line = orders.is_sorted_by(|a, b| a.id < b.id && a.placed_at <= b.placed_at);
-        assert!(in_line, "{strategy} has ids out of order");
-    }
+    assert_exact(run, "set-nx-lock", &RUST).await;
 
     let notice = run
         .log
@@ -191,7 +203,7 @@ async fn assert_full_run(run: &Run, processes: &[&str]) {
 
 #[tokio::test]
 async fn held_locks_sell_exactly_the_stock_where_no_lock_and_a_mutex_fail() {
-    assert_full_run(&Run::new(""), &["rust-1", "rust-2", "rust-3"]).await;
+    assert_full_run(&Run::new(""), &RUST).await;
 }
 
 #[tokio::test]
@@ -201,6 +213,17 @@ async fn java_buyers_share_the_locks_the_ids_and_the_stock() {
         &["rust-1", "rust-2", "rust-3", "java-1"],
     )
     .await;
+}
+
+#[cfg(feature = "other-servers")]
+#[tokio::test]
+async fn a_row_lock_in_postgresql_and_a_lock_in_zookeeper_sell_exactly_the_stock() {
+    let run = Run::new("--other-servers");
+    assert_eq!(run.exit_code, Some(0));
+    for strategy in ["select-for-update", "zookeeper-lock"] {
+        assert_exact(&run, strategy, &RUST).await;
+        assert_eq!(run.row(strategy)[..3], [100, 0, 0]);
+    }
 }
 
 #[tokio::test]

@@ -72,11 +72,11 @@ impl Package<'_> {
     }
 
     fn locate(&self, prefix: &Path) -> io::Result<Tool> {
-        let debian_jdks = entries(&prefix.join("usr/lib/jvm"));
+        let versioned = ["usr/lib/jvm", "usr/lib/postgresql"].map(|dir| entries(&prefix.join(dir)));
         let program = ["", "usr", "usr/share/maven"]
             .map(|home| prefix.join(home))
             .into_iter()
-            .chain(debian_jdks)
+            .chain(versioned.concat())
             .map(|home| home.join("bin").join(self.program))
             .find(|program| program.exists())
             .ok_or_else(|| {
@@ -101,6 +101,19 @@ impl Package<'_> {
         }
         Ok(tool)
     }
+}
+
+/// The root of a copy of a Debian package that conda-forge lacks, which is unpacked first if need be.
+pub(super) fn unpacked(package: &str) -> io::Result<PathBuf> {
+    let prefix = cache_dir().join("tools").join(package);
+    fill_once(&prefix, || {
+        announce(format_args!(
+            "installing {package} in {} with apt-get",
+            prefix.display()
+        ));
+        unpack_from_apt(package, &prefix)
+    })?;
+    Ok(prefix)
 }
 
 fn create_conda_environment(manager: &str, package: &str, prefix: &Path) -> io::Result<()> {
@@ -189,7 +202,7 @@ fn lexically_normal(path: &Path) -> PathBuf {
     normal
 }
 
-fn entries(dir: &Path) -> Vec<PathBuf> {
+pub(super) fn entries(dir: &Path) -> Vec<PathBuf> {
     fs::read_dir(dir)
         .into_iter()
         .flatten()

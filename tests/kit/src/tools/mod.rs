@@ -1,10 +1,12 @@
-//! Finds Redis, a JDK and Maven, or installs them under `target/` without root.
+//! Finds the servers, a JDK and Maven, or installs them under `target/` without root.
 //!
 //! What is installed on the machine comes first, then an earlier copy under `target/`.
 
 mod install;
+mod other_servers;
 mod python;
 
+pub(crate) use other_servers::{postgres, zookeeper};
 pub use python::python_with;
 
 use crate::process::run;
