@@ -43,6 +43,7 @@ impl CountDownLatch {
     }
 
     /// Shuts an open latch with a count of at least 1, and says whether it was open.
+    /// Like a grant, it waits for [replicas](crate::ReplicaAck).
     pub async fn try_set_count(&self, count: u32) -> Result<bool> {
         self.target
             .check_count("a latch's count", count, u32::MAX)?;

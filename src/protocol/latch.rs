@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::counter::Counter;
+use super::wrote;
 use crate::transport::{Request, script};
 
 /// The message that closes the gate of Java's waiters.
@@ -16,8 +17,9 @@ pub(crate) fn counter(name: Arc<str>) -> Counter {
     }
 }
 
+/// A replica that is promoted without the key would let every waiter through.
 pub(crate) fn try_set(counter: &Counter, count: u32) -> Request {
-    counter.try_set(count, NEW_COUNT)
+    counter.try_set(count, NEW_COUNT).acknowledged_if(wrote)
 }
 
 pub(crate) fn count_down(counter: &Counter) -> Request {

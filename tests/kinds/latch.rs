@@ -1,6 +1,6 @@
 //! The count-down latch.
 
-use redisson_locks::Client;
+use redisson_locks::{Client, ReplicaAck};
 use testkit::{Fault, Redis, Relay, Trigger, throughout};
 
 use crate::support::{
@@ -114,4 +114,13 @@ async fn the_name_mapper_applies_to_latches_and_semaphores() {
         .await
         .unwrap();
     assert_eq!(redis.keys().await, ["app:latch", "app:semaphore"]);
+}
+
+#[tokio::test]
+async fn a_count_that_no_replica_acknowledges_is_not_reported_as_set() {
+    let redis = Redis::start().await;
+    let options = builder(redis.url()).replica_ack(ReplicaAck::AtLeast(1));
+    let client = options.replica_ack_timeout(ms(20)).connect().await.unwrap();
+    let latch = client.count_down_latch("x");
+    assert_fails!(latch.try_set_count(2).await, OutcomeUnknown);
 }
