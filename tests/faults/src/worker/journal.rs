@@ -1,0 +1,17 @@
+//! A worker's holds on their way to the suite. A write for each would cost more than the grant.
+
+use std::fmt::Write;
+
+use parking_lot::Mutex;
+
+use crate::history::Hold;
+
+static UNSENT: Mutex<String> = Mutex::new(String::new());
+
+pub fn record(hold: &Hold) {
+    let _ = writeln!(UNSENT.lock(), "{hold}");
+}
+
+pub fn flush() {
+    print!("{}", std::mem::take(&mut *UNSENT.lock()));
+}
