@@ -1,7 +1,13 @@
--- Deletes a lock, and says whether there was one. A lock has one field, and its value is a count.
+-- Whether a hash field is `<client>:<number>`, or a writer's, and its value a count.
+local function is_hold(field, value)
+  return (string.find(field, '.:%-?%d+$') or string.find(field, '%d:write$')) and string.find(value, '^%d+$')
+end
+
+-- Deletes a lock, and says whether there was one. A lock has one field, an owner with its count.
 local function delete_lock(lock)
   local fields = redis.call('hlen', lock)
-  if fields > 1 or fields == 1 and not tonumber(redis.call('hvals', lock)[1]) then
+  local hold = fields == 1 and redis.call('hgetall', lock)
+  if fields > 1 or hold and not is_hold(hold[1], hold[2]) then
     wrong_type()
   end
   return redis.call('del', lock) == 1

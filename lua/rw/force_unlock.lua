@@ -9,6 +9,12 @@ local side, channel = ARGV[1], ARGV[2]
 if redis.call('hget', lock, 'mode') ~= side then
   return {0}
 end
+local fields = redis.call('hgetall', lock)
+for index = 1, #fields, 2 do
+  if #fields == 2 or fields[index] ~= 'mode' and not is_hold(fields[index], fields[index + 1]) then
+    wrong_type()
+  end
+end
 redis.call('del', lock)
 publish(channel, side == 'write' and '1' or '0')
 return {1}

@@ -35,7 +35,7 @@ fn writer_notice(name: &str) -> String {
 }
 
 fn force_unlock(name: &str, side: &str) -> Request {
-    Request::new(script!("rw/force_unlock.lua"), name)
+    Request::new(script!("rw/force_unlock.lua", "mutex/helpers.lua"), name)
         .arg(side)
         .arg(channel(name))
 }

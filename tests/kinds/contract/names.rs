@@ -84,6 +84,15 @@ pub async fn a_key_of_another_type_is_refused_and_kept(scene: &Scene<'_>) {
 pub async fn a_hash_of_other_data_is_never_touched(scene: &Scene<'_>) {
     let (master, name) = (scene.master, &*scene.name);
     master.run(&["DEL", name]).await;
+    if let Subject::Lock(lock) = scene.subject() {
+        for lookalike in [["visits", "3"], ["mode", "read"], ["mode", "write"]] {
+            master
+                .run(&["HSET", name, lookalike[0], lookalike[1]])
+                .await;
+            assert!(!lock.force_unlock().await.unwrap_or(false));
+            assert_eq!(master.query::<u8>(&["DEL", name]).await, 1);
+        }
+    }
     master
         .run(&["HSET", name, "city", "Oslo", "street", "Storgata"])
         .await;
