@@ -68,7 +68,9 @@ impl Engine {
                     "timed out behind a release that Redis has not answered",
                 )
             };
-            timeout_at(deadline, finished).await.map_err(stuck)?;
+            Box::pin(timeout_at(deadline, finished))
+                .await
+                .map_err(stuck)?;
         }
     }
 }

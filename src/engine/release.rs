@@ -26,7 +26,7 @@ pub(super) fn begin(hold: Arc<Hold>, watched: bool) -> Detached<Result<()>> {
     let release = async move {
         let (_pending, _turn) = (pending, hold.turn.lock().await);
         let was_held = match exit {
-            Exit::WriteCount => write_count(&hold).await,
+            Exit::WriteCount => Box::pin(write_count(&hold)).await,
             Exit::Release => end(&hold, loss.is_none()).await,
         };
         tracing::debug!(?was_held, "released");
@@ -89,7 +89,7 @@ async fn end(hold: &Hold, is_valid: bool) -> Result<bool, Failure> {
         && let successor = Claim::new(target, lease, Duration::ZERO)
         && let Some(request) = primitive.hand_over(&field, successor.acquire())
     {
-        let handed_over = hand_over(engine, line, successor, request).await;
+        let handed_over = Box::pin(hand_over(engine, line, successor, request)).await;
         return handed_over.inspect_err(|failure| {
             engine.keep_trying(
                 target.name(),

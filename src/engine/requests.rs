@@ -132,12 +132,8 @@ impl Engine {
                     tracing::debug!(%failure, "resending");
                     is_repeat |= failure.may_have_run();
                     is_first_try = false;
-                    sleep(
-                        backoff
-                            .next_delay()
-                            .min(give_up.saturating_duration_since(Instant::now())),
-                    )
-                    .await;
+                    let time_left = give_up.saturating_duration_since(Instant::now());
+                    Box::pin(sleep(backoff.next_delay().min(time_left))).await;
                     sent = Instant::now();
                 }
                 Err(failure) => return Err(failure),

@@ -1,9 +1,14 @@
 //! The wait loop: attempt, subscribe, attempt again, then sleep until there is a reason to retry.
+//!
+//! Here and down to the socket, steps that an uncontended acquire skips are boxed. A future is as
+//! large as its largest step, and copying it was the largest single cost of a cycle.
 
 use std::future::pending;
+use std::pin::pin;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::sync::MutexGuard;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -126,28 +131,41 @@ impl Engine {
         mut contender: C,
         patience: &Patience,
     ) -> Result<C::Prize> {
-        let wait = async {
-            // Whoever goes on alone gives up its place, or it would be handed a lock that it never takes.
-            if let Some(place) = place {
-                let line = &place.0;
-                tokio::select! {
-                    biased;
-                    () = contender.invited() => {}
-                    mut vigil = line.head.lock() => {
-                        return self.contend(name, Some(line), &mut vigil, &mut contender, patience).await;
-                    }
-                    // If Redis has not said that the lock is held, one attempt finds the real cause.
-                    () = patience.ended() => if line.is_held() {
-                        return Err(self.busy(name));
-                    },
-                }
-            }
-            self.contend(name, None, &mut Vigil::default(), &mut contender, patience)
-                .await
-        };
+        let line = place.as_ref().map(|place| place.0.clone());
+        let mut head = None;
+        if let Some(line) = &line {
+            head = match line.head.try_lock() {
+                Ok(vigil) => Some(vigil),
+                Err(_) => Box::pin(self.queue(name, line, contender.invited(), patience)).await?,
+            };
+        }
+        // Whoever goes on alone gives up its place, or it would be handed a lock that it never takes.
+        let place = place.filter(|_| head.is_some());
+        let mut own_vigil = Vigil::default();
+        let vigil = head.as_deref_mut().unwrap_or(&mut own_vigil);
+        let line = place.as_ref().map(|place| &**place.0);
+        let prize = pin!(self.contend(name, line, vigil, &mut contender, patience));
         tokio::select! {
             biased;
-            prize = wait => prize,
+            prize = prize => prize,
+            () = self.closed.cancelled() => Err(self.closed(name)),
+        }
+    }
+
+    /// Waits to be the head of `line`. Gives `None` for going on without it.
+    async fn queue<'a>(
+        &self,
+        name: &str,
+        line: &'a Line,
+        invited: impl Future<Output = ()>,
+        patience: &Patience,
+    ) -> Result<Option<MutexGuard<'a, Vigil>>> {
+        tokio::select! {
+            biased;
+            () = invited => Ok(None),
+            vigil = line.head.lock() => Ok(Some(vigil)),
+            // If Redis has not said that the lock is held, one attempt finds the real cause.
+            () = patience.ended() => if line.is_held() { Err(self.busy(name)) } else { Ok(None) },
             () = self.closed.cancelled() => Err(self.closed(name)),
         }
     }
@@ -178,7 +196,7 @@ impl Engine {
                         () = patience.ended() => false,
                     }
                 };
-                if !asleep.instrument(tracing::debug_span!("wait")).await {
+                if !Box::pin(asleep.instrument(tracing::debug_span!("wait"))).await {
                     return Err(self.busy(name));
                 }
             }
@@ -216,9 +234,11 @@ impl Engine {
                         if !std::mem::replace(&mut has_warned, true) {
                             tracing::warn!(lock = ?name, %failure, "an acquire failed, and will be retried while the caller waits");
                         }
-                        tokio::select! {
-                            () = sleep(retry.next_delay()) => continue,
-                            () = patience.ended() => {}
+                        if Box::pin(timeout(retry.next_delay(), patience.ended()))
+                            .await
+                            .is_err()
+                        {
+                            continue;
                         }
                     }
                     return Err(self.failed(name, &failure));

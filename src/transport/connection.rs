@@ -136,7 +136,7 @@ impl Connection {
             biased;
             frame = self.client.custom_raw(custom(name), args) => frame.map(Reply::from_frame).map_err(|error| {
                 self.retire();
-                self.failure(FailureKind::Interrupted, format_args!("the connection broke: {}", error.details()))
+                self.failure(FailureKind::Interrupted, format_args!("the connection broke: {}", describe(&error)))
             }),
             () = self.closed.cancelled() => Err(self.failure(FailureKind::Interrupted, "the connection closed")),
             () = sleep_until(deadline) => {
@@ -258,8 +258,19 @@ fn failure_to_connect(address: &Address, error: &FredError) -> Failure {
     match error.kind() {
         ErrorKind::Auth | ErrorKind::Unknown => Failure::from_reply(address, error.details()),
         ErrorKind::Config => Failure::new(FailureKind::Refused, address, error.details()),
-        _ => Failure::new(FailureKind::Unavailable, address, error.details()),
+        _ => Failure::new(FailureKind::Unavailable, address, describe(error)),
     }
+}
+
+/// fred keeps only the `Debug` text of an I/O error, whose last field is the part that explains it.
+fn describe(error: &FredError) -> &str {
+    let text = error.details();
+    let field = text
+        .split_once("message: ")
+        .or_else(|| text.split_once(", error: "));
+    field.map_or(text, |(_, cause)| {
+        cause.trim_end_matches(" }").trim_matches('"')
+    })
 }
 
 fn fred_client(dialer: &Dialer, address: &Address, for_messages: bool) -> Client {

@@ -14,6 +14,9 @@ use super::link::Link;
 use super::replicas::Replicas;
 use super::{Failure, FailureKind, Outcome, Reply, Request};
 
+/// Bounds the delay that a steady stream of requests can cause the first of them.
+const MAX_YIELDS: usize = 16;
+
 /// A request that waits for the next flush.
 pub(super) struct Job {
     request: Arc<Request>,
@@ -64,7 +67,7 @@ impl Lane {
             // With nothing to share a call with, a hop through a task would only add latency.
             if is_alone {
                 let connection = self.link.connection(deadline).await?;
-                return self.batcher.run_one(&connection, request, deadline).await;
+                return Box::pin(self.batcher.run_one(&connection, request, deadline)).await;
             }
         }
         let (job, outcome) = self.job(request, deadline);
@@ -204,8 +207,7 @@ struct Flusher {
 impl Flusher {
     async fn run(mut self) {
         while !self.resigned {
-            // Tasks that were woken together with the first submitter get to add their requests.
-            tokio::task::yield_now().await;
+            self.let_ready_tasks_submit().await;
             let jobs = {
                 let mut queue = self.lane.queue.lock();
                 self.resigned = self.lane.replicas.is_none() || queue.jobs.is_empty();
@@ -213,6 +215,19 @@ impl Flusher {
                 std::mem::take(&mut queue.jobs)
             };
             self.lane.flush(jobs).await;
+        }
+    }
+
+    /// Yields while the queue grows. Tasks that were woken together with the first submitter are
+    /// about to add their requests, and a call costs the server as much as several requests in it.
+    async fn let_ready_tasks_submit(&self) {
+        let mut queued = 0;
+        for _ in 0..MAX_YIELDS {
+            tokio::task::yield_now().await;
+            let now_queued = self.lane.queue.lock().jobs.len();
+            if std::mem::replace(&mut queued, now_queued) == now_queued {
+                return;
+            }
         }
     }
 }

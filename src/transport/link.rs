@@ -60,15 +60,18 @@ impl Link {
                 _ => current.insert(self.start_dial()).clone(),
             }
         };
-        tokio::select! {
-            biased;
-            () = self.deposed.cancelled() => Err(deposed()),
-            dialed = timeout_at(deadline, dial.clone()) => dialed.unwrap_or_else(|_| {
-                // A handshake that was swallowed must not hold up the next caller too.
-                self.dial.lock().take_if(|current| current.ptr_eq(&dial));
-                Err(unavailable("cannot connect: timed out"))
-            }),
-        }
+        let dialed = async {
+            tokio::select! {
+                biased;
+                () = self.deposed.cancelled() => Err(deposed()),
+                dialed = timeout_at(deadline, dial.clone()) => dialed.unwrap_or_else(|_| {
+                    // A handshake that was swallowed must not hold up the next caller too.
+                    self.dial.lock().take_if(|current| current.ptr_eq(&dial));
+                    Err(unavailable("cannot connect: timed out"))
+                }),
+            }
+        };
+        Box::pin(dialed).await
     }
 
     /// Disconnects for good, so that no request waits for or reaches a master that was replaced.

@@ -60,7 +60,7 @@ impl Request {
             script,
             slot: slot_of(key),
             keys: vec![Bytes::copy_from_slice(key.as_bytes()).into()],
-            args: Vec::new(),
+            args: Vec::with_capacity(3),
             acknowledged_if: None,
             undo: None,
             is_resendable: true,

@@ -86,7 +86,7 @@ impl Topology {
         if let Some(master) = self.known_master_of(slot) {
             return Ok(master);
         }
-        self.discovered(deadline).await?;
+        Box::pin(self.discovered(deadline)).await?;
         self.known_master_of(slot)
             .ok_or_else(|| self.no_master_of(slot))
     }

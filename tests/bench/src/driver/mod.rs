@@ -30,7 +30,7 @@ pub struct Options {
     #[arg(long, default_value_t = 5, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     rounds: usize,
     /// How long a workload runs in one round, in milliseconds
-    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(20..=600_000))]
+    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u64).range(20..=600_000))]
     round_ms: u64,
     /// Who takes part
     #[arg(

@@ -84,7 +84,7 @@ impl Field {
                 Worker::start(contender, Purpose::Speed, LEASE, &urls[..1])?,
             ];
             let time = if contender == Contender::Redisson {
-                options.round() * 4
+                options.round() * 8
             } else {
                 options.round() / 4
             };
