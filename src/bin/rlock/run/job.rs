@@ -17,6 +17,8 @@ use super::terminal::Terminal;
 use crate::failure::{Failure, status};
 use crate::output;
 
+const REPORT_HEAD_START: Duration = Duration::from_millis(100);
+
 /// No signal says that a group has ended.
 const GROUP_POLL: Duration = Duration::from_millis(10);
 /// What outlasts this after KILL is another user's, or stuck in the kernel.
@@ -73,12 +75,28 @@ impl Job {
     /// `None` if the lock was lost, which has then been reported.
     pub async fn run(mut self, guard: &Guard, grace: Duration) -> Option<Ending> {
         let ending = guard.run_until_lost(self.supervise(guard)).await;
-        // The cause comes before whatever the command prints as it ends.
-        let ending = ending.and_then(|ending| ending).map_err(output::warn).ok();
+        let ending = ending.and_then(|ending| ending);
+        let mut report = ending
+            .as_ref()
+            .err()
+            .cloned()
+            .map(|loss| tokio::task::spawn_blocking(|| output::warn(loss)));
+        // The cause should come before whatever the command prints as it ends, but a standard error
+        // that is stalled must not keep the command running.
+        if let Some(writing) = &mut report
+            && tokio::time::timeout(REPORT_HEAD_START, writing)
+                .await
+                .is_ok()
+        {
+            report = None;
+        }
         self.end_group(grace).await;
         self.terminal.take_back();
         self.undertaker.dismiss();
-        ending
+        if let Some(writing) = report {
+            let _ = writing.await;
+        }
+        ending.ok()
     }
 
     async fn supervise(&mut self, guard: &Guard) -> redisson_locks::Result<Ending> {
