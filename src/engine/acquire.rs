@@ -181,6 +181,10 @@ impl Contender for Suitor<'_> {
             .map(|seat| seat.turn.try_lock())
             .transpose()
             .ok()?;
+        // An owner that still has a guard of a lost hold must hear of that, from the attempt.
+        if seat.as_ref().is_some_and(|seat| seat.hold().is_some()) {
+            return None;
+        }
         self.accept(grant?)
     }
 

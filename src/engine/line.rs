@@ -76,6 +76,7 @@ impl Engine {
 impl Drop for Place {
     fn drop(&mut self) {
         self.0.state.lock().waiters -= 1;
+        self.0.drop_unwanted_gift();
     }
 }
 
@@ -91,7 +92,20 @@ impl Line {
 
     pub(super) fn give(&self, gift: Gift) {
         let _unclaimed = self.state.lock().gift.replace(gift);
+        self.drop_unwanted_gift();
         self.news.notify_waiters();
+    }
+
+    /// A line can outlive its last waiter, and the lock must not stay with it.
+    fn drop_unwanted_gift(&self) {
+        let mut state = self.state.lock();
+        let unwanted = if state.waiters == 0 {
+            state.gift.take()
+        } else {
+            None
+        };
+        drop(state);
+        drop(unwanted);
     }
 
     pub(super) fn take_gift(&self) -> Option<Gift> {

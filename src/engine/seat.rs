@@ -6,14 +6,14 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::hold::Hold;
-use super::multi::MultiHold;
+use super::multi::{MultiHold, Rule};
 use super::registry::{Registered, Registry};
 use super::target::{LockKey, Target};
 
 /// A lock, with the id of its client.
 pub(super) type SeatKey = (Arc<str>, LockKey);
-/// The members of a MultiLock.
-pub(super) type MultiKey = Arc<[SeatKey]>;
+/// A MultiLock: its rule and its members.
+pub(super) type MultiKey = (Rule, Arc<[SeatKey]>);
 pub(super) type SeatRef = Arc<Registered<SeatKey, Seat>>;
 pub(super) type MultiSeatRef = Arc<Registered<MultiKey, Mutex<Vec<Weak<MultiHold>>>>>;
 

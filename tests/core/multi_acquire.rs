@@ -261,3 +261,18 @@ async fn transfers_between_overlapping_names_on_one_client_exclude_each_other() 
     assert_eq!(accounts[0].visits().await, 20);
     soon("no key is left", async || site.keys().await.is_empty()).await;
 }
+
+#[tokio::test]
+async fn a_majority_does_not_queue_behind_a_waiter_that_needs_a_dead_master() {
+    let masters = Masters::private().await;
+    let members = masters.members(Site::direct).await;
+    masters[2].server.kill().await;
+    let _needs_all = enqueue(MultiLock::all(members.clone()).unwrap().lock()).await;
+    let majority = MultiLock::majority(members).unwrap();
+    within(PATIENCE, "a majority is granted", majority.lock())
+        .await
+        .unwrap()
+        .unlock()
+        .await
+        .unwrap();
+}

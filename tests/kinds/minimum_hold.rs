@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use redisson_locks::Owner;
-use testkit::eventually;
+use redisson_locks::{Client, MultiLock, Owner};
+use testkit::{Redis, eventually};
 
 use crate::support::{LONG, assert_fails, ms, two_clients};
 
@@ -42,4 +42,28 @@ async fn a_minimum_past_the_longest_lease_is_refused() {
         InvalidInput
     );
     assert!(!redis.exists("job").await);
+}
+
+#[tokio::test]
+async fn a_member_that_was_taken_again_keeps_the_minimum() {
+    let masters = Redis::start_many::<2>().await;
+    let mut members = Vec::new();
+    for master in &masters {
+        let client = Client::builder(master.url())
+            .watchdog_timeout(ms(1500))
+            .connect()
+            .await
+            .unwrap();
+        members.push(client.mutex("job").with_minimum_hold(LONG));
+    }
+    let guard = MultiLock::all(members).unwrap().lock().await.unwrap();
+    masters[0].run(&["DEL", "job"]).await;
+    eventually("the member is taken again", async || {
+        masters[0].exists("job").await
+    })
+    .await;
+    // The round trip lets the client hear of its grant.
+    guard.extend(ms(1500)).await.unwrap();
+    guard.unlock().await.unwrap();
+    assert!(masters[0].pttl("job").await > 60_000);
 }

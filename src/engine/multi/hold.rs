@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::fan_out::{Answers, GRACE, fan_out};
@@ -27,6 +28,8 @@ pub(crate) struct MultiHold {
     pub(super) members: Arc<Members>,
     pub(super) owner: Arc<Seats>,
     pub(super) token: Option<u64>,
+    /// The end of the minimum hold.
+    taken_until: Option<Instant>,
     /// Cancelled once the MultiLock is lost or its guard has gone.
     pub(super) ended: CancellationToken,
     /// Tells the supervisor that a member was lost or taken again.
@@ -49,11 +52,10 @@ impl MultiEntry {
         token: Option<u64>,
         seat: Option<MultiSeatRef>,
     ) -> Result<Self> {
-        for (entry, spec) in entries.iter().zip(&members.specs) {
-            entry
-                .iter()
-                .for_each(|entry| entry.stay_taken_for(spec.minimum_hold));
-        }
+        let taken_until = members
+            .first()
+            .minimum_hold
+            .map(|minimum| Instant::now() + minimum);
         let standings = entries
             .iter()
             .map(|entry| {
@@ -73,13 +75,16 @@ impl MultiEntry {
             members,
             owner,
             token,
+            taken_until,
             ended: CancellationToken::new(),
             changed: Notify::new(),
             state,
             seat,
         };
         let entry = Self(Arc::new(hold));
-        entry.check()?;
+        for member in entry.0.assess()?.entries.iter().flatten() {
+            entry.0.apply_minimum_hold(member);
+        }
         entry
             .0
             .seat
@@ -213,6 +218,13 @@ impl MultiHold {
         }
         self.changed.notify_waiters();
         Ok(state)
+    }
+
+    pub(super) fn apply_minimum_hold(&self, member: &Entry) {
+        member.stay_taken_for(
+            self.taken_until
+                .map(|until| until.saturating_duration_since(Instant::now())),
+        );
     }
 
     /// `members` are the same locks as this hold's, perhaps with another lease.

@@ -68,7 +68,7 @@ impl Members {
         let mut key: Vec<_> = specs.iter().map(|spec| key_of(&spec.target)).collect();
         key.sort();
         Ok(Arc::new(Self {
-            key: key.into(),
+            key: (rule, key.into()),
             specs,
             quorum: Quorum { rule, names },
         }))

@@ -1,7 +1,7 @@
 //! The counting rules of a MultiLock, as pure functions of which members have answered.
 
 /// How many members a grant needs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Rule {
     All,
     Majority,

@@ -139,6 +139,7 @@ async fn retake(
     let Ok(mut state) = hold.assess() else {
         return false;
     };
+    hold.apply_minimum_hold(&entry);
     tracing::info!(lock = ?spec.target.name(), server = spec.target.engine.server(), "took a MultiLock's member again");
     (state.entries[member], state.standings[member]) = (Some(entry), Standing::OnProbation);
     hold.changed.notify_waiters();
