@@ -11,7 +11,9 @@ import org.redisson.api.RFencedLock;
 import org.redisson.api.RFuture;
 import org.redisson.api.RLock;
 import org.redisson.api.RPermitExpirableSemaphore;
+import org.redisson.api.RScript;
 import org.redisson.api.RedissonClient;
+import org.redisson.client.codec.StringCodec;
 
 /** One attempt on a subject of any kind. It is used from one thread. */
 final class Claim {
@@ -28,6 +30,8 @@ final class Claim {
   private final RPermitExpirableSemaphore semaphore;
   private RLock[] members;
   private String permit;
+  private RedissonClient groupClient;
+  private String groupName;
 
   Claim(List<RedissonClient> clients, String name, SplittableRandom dice) {
     String kind = name.substring(0, name.indexOf(':'));
@@ -57,6 +61,8 @@ final class Claim {
         yield shared ? both.readLock() : both.writeLock();
       }
       case "group" -> {
+        groupClient = client;
+        groupName = name;
         parts = dice.nextInt(1, 1 << GROUP_VALUES);
         IntStream chosen = IntStream.range(0, GROUP_VALUES).filter(bit -> (parts >> bit & 1) == 1);
         yield client.getMultiLock(name, chosen.<Object>mapToObj(String::valueOf).toList());
@@ -92,6 +98,20 @@ final class Claim {
   }
 
   boolean isInRedis() {
+    if (groupClient != null) {
+      // The group lock's own isHeldByCurrentThread never looks at its first value.
+      String owner = groupClient.getId() + ":" + Thread.currentThread().getId();
+      List<Object> values =
+          groupClient
+              .getScript(StringCodec.INSTANCE)
+              .eval(
+                  groupName,
+                  RScript.Mode.READ_WRITE,
+                  "return redis.call('hvals', KEYS[1])",
+                  RScript.ReturnType.LIST,
+                  List.of(groupName));
+      return values.stream().filter(owner::equals).count() == Long.bitCount(parts);
+    }
     return isLock() && lock.isHeldByCurrentThread();
   }
 
