@@ -1,6 +1,5 @@
 //! Runs requests in as few script calls as is safe. `lua/shared/call.lua` is the other half.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
@@ -120,7 +119,7 @@ impl Batcher {
     pub(super) async fn run_asking(
         &self,
         connection: &Connection,
-        request: &Arc<Request>,
+        request: &Request,
         deadline: Instant,
     ) -> Outcome {
         connection
@@ -129,12 +128,7 @@ impl Batcher {
             .map_err(|failure| failure.with_effect(false))?;
         // ASKING covers one command, so there is no second try after NOSCRIPT.
         let mut replies = self
-            .send(
-                connection,
-                Form::Source,
-                std::slice::from_ref(request),
-                deadline,
-            )
+            .send(connection, Form::Source, &[request], deadline)
             .await?;
         connection.accept(replies.pop().unwrap_or(Reply::Nil))
     }

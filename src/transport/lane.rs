@@ -187,7 +187,7 @@ impl Lane {
     }
 
     async fn undo(&self, connection: &Connection, request: &Request, failure: Failure) -> Failure {
-        let Some(undo) = request.undo.as_ref().filter(|_| connection.is_usable()) else {
+        let Some(undo) = request.undo_on(connection) else {
             return failure;
         };
         let undone = self

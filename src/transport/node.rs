@@ -63,7 +63,7 @@ impl Node {
     }
 
     /// Runs a request whose slot this node is importing.
-    pub(super) async fn call_asking(&self, request: &Arc<Request>, deadline: Instant) -> Outcome {
+    pub(super) async fn call_asking(&self, request: &Request, deadline: Instant) -> Outcome {
         let _turn = timeout_at(deadline, self.asking_turn.lock())
             .await
             .map_err(|_| {
@@ -80,8 +80,14 @@ impl Node {
             .await?;
         if self.replicas.required() > 0
             && request.acknowledged_if.is_some_and(|wrote| wrote(&reply))
+            && let Err(failure) = self.replicas.acknowledge(&connection, deadline).await
         {
-            self.replicas.acknowledge(&connection, deadline).await?;
+            let Some(undo) = request.undo_on(&connection) else {
+                return Err(failure);
+            };
+            let deadline = Instant::now() + self.asking.dialer.timeout;
+            let undone = self.batcher.run_asking(&connection, undo, deadline).await;
+            return Err(failure.with_effect(undone.is_err()));
         }
         Ok(reply)
     }

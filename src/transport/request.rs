@@ -3,6 +3,7 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 use fred::types::Value;
 
+use super::connection::Connection;
 use super::{Failure, Reply};
 
 /// A Lua operation, wrapped by [`script!`] so that one call can run it for many requests.
@@ -50,7 +51,7 @@ pub(crate) struct Request {
     pub(super) keys: Vec<Value>,
     pub(super) args: Vec<Value>,
     pub(super) acknowledged_if: Option<fn(&Reply) -> bool>,
-    pub(super) undo: Option<Box<Request>>,
+    undo: Option<Box<Request>>,
     is_resendable: bool,
 }
 
@@ -98,6 +99,11 @@ impl Request {
     pub(crate) fn or_undone_by(mut self, undo: Self) -> Self {
         self.undo = Some(Box::new(undo));
         self
+    }
+
+    /// The undo, if there is one and the `connection` that carried the request can still carry it.
+    pub(super) fn undo_on(&self, connection: &Connection) -> Option<&Self> {
+        self.undo.as_deref().filter(|_| connection.is_usable())
     }
 
     /// Withholds a reply for which `wrote` is true until the required replicas have the write.

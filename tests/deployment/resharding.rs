@@ -85,6 +85,26 @@ async fn a_redirected_grant_needs_the_replica_of_the_master_that_made_it() {
 }
 
 #[tokio::test]
+async fn redirected_permits_that_were_not_acknowledged_are_given_back() {
+    let cluster = Cluster::builder()
+        .replicated()
+        .node_timeout(NEVER / 30)
+        .start()
+        .await;
+    let target = cluster.other_master("seats").await;
+    let builder = Client::builder(cluster_url("", &cluster)).replica_ack_timeout(SHORT_ACK);
+    let seats = connect(builder).await.semaphore("seats");
+    let replica = cluster.replica(&cluster.name_on(target, "any").await).await;
+    assert!(seats.try_set_permits(3).await.unwrap());
+
+    let migration = cluster.begin_migration("seats", target).await;
+    migration.move_key("seats").await;
+    replica.freeze().await;
+    assert_unacknowledged(seats.try_acquire(2).await);
+    assert_eq!(seats.available_permits().await.unwrap(), 3);
+}
+
+#[tokio::test]
 async fn no_kind_of_lock_is_granted_twice_while_its_keys_are_on_two_masters() {
     let cluster = Cluster::builder().node_timeout(NEVER / 60).start().await;
     let url = cluster_url("", &cluster);
