@@ -85,15 +85,7 @@ impl Replicas {
 
     async fn wait(&self, connection: &Connection, deadline: Instant) -> Result<(), Failure> {
         if self.ask_master && self.rule == AckRule::AllAlive {
-            let role = connection
-                .command("ROLE", Vec::new(), deadline)
-                .await
-                .map_err(|failure| failure.during("ROLE"))?;
-            let connected = role
-                .items()
-                .and_then(|role| role.get(2))
-                .and_then(Reply::items)
-                .map_or(0, <[_]>::len);
+            let connected = count_connected(connection, deadline).await?;
             self.alive.fetch_max(connected, Ordering::Relaxed);
         }
         let required = self.required();
@@ -123,5 +115,23 @@ impl Replicas {
             "only {acknowledged} of {required} replicas acknowledged the write within {timeout} ms"
         );
         Err(connection.failure(FailureKind::Interrupted, cause))
+    }
+}
+
+/// How many replicas are in sync with the master at the other end of `connection`, as it sees them.
+pub(super) async fn count_connected(
+    connection: &Connection,
+    deadline: Instant,
+) -> Result<usize, Failure> {
+    let role = connection
+        .command("ROLE", Vec::new(), deadline)
+        .await
+        .map_err(|failure| failure.during("ROLE"))?;
+    match role.items() {
+        Some([_, _, Reply::Array(replicas)]) => Ok(replicas.len()),
+        _ => Err(connection.failure(
+            FailureKind::Interrupted,
+            "the server is no longer the master",
+        )),
     }
 }

@@ -8,7 +8,7 @@ use crate::support::*;
 const LOCKING: &str =
     "~app:* ~*{app:* &*{app:* +@read +@write +@pubsub +@scripting +ping +select +time -@dangerous";
 const ACKNOWLEDGEMENT: &str = "+wait";
-const ALL_ON_ONE_SERVER: &str = "+wait +role";
+const COUNTING_REPLICAS: &str = "+wait +role";
 const CLUSTER: &str = "+wait +asking +cluster|nodes";
 pub const ON_SENTINELS: &str = "+ping +sentinel|master +sentinel|get-master-addr-by-name +sentinel|replicas +sentinel|sentinels +sentinel|myid";
 
@@ -45,7 +45,7 @@ fn the_manual_gives_the_rules_that_are_tested() {
     for rules in [
         LOCKING,
         ACKNOWLEDGEMENT,
-        ALL_ON_ONE_SERVER,
+        COUNTING_REPLICAS,
         CLUSTER,
         ON_SENTINELS,
     ] {
@@ -98,7 +98,7 @@ async fn acknowledgement_by_all_replicas_of_one_server_needs_role() {
         "ROLE",
     );
 
-    add_user(&master, &[LOCKING, ALL_ON_ONE_SERVER]).await;
+    add_user(&master, &[LOCKING, COUNTING_REPLICAS]).await;
     use_every_operation(builder, &master, "app:order").await;
 }
 
@@ -110,7 +110,7 @@ async fn sentinels_and_servers_each_admit_a_limited_user_of_their_own() {
         .start()
         .await;
     let master = deployment.master().await;
-    add_user(master, &[LOCKING, ACKNOWLEDGEMENT]).await;
+    add_user(master, &[LOCKING, COUNTING_REPLICAS]).await;
     for sentinel in deployment.sentinels() {
         sentinel
             .add_user(

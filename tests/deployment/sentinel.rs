@@ -68,13 +68,20 @@ async fn a_healthy_master_that_was_replaced_is_left_at_once_and_awaited_when_it_
     guard.unlock().await.unwrap();
     assert!(!new.exists("order").await);
 
-    deployment.rejoin(old).await;
-    let waits = new.calls("wait").await;
+    // Sentinels learn of a rejoin from INFO, up to ten seconds late. These never will.
+    old.run(&["ACL", "SETUSER", "default", "-info"]).await;
+    old.run(&["REPLICAOF", "127.0.0.1", &new.port().to_string()])
+        .await;
+    let (lock, waits) = (client.mutex("order"), new.calls("wait").await);
     eventually("grants are acknowledged again", async || {
-        drop(client.mutex("order").lock().await.unwrap());
+        drop(lock.lock().await.unwrap());
         new.calls("wait").await > waits
     })
     .await;
+
+    stop_replication(new).await;
+    assert_unacknowledged(lock.try_lock_for(WATCHDOG).await);
+    assert_unacknowledged(lock.try_lock().await);
 }
 
 #[tokio::test]

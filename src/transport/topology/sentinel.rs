@@ -6,18 +6,44 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::Topology;
-use super::verdict::{Replica, Report, Verdict};
+use super::verdict::{Replica, Report, RollCall, Verdict};
 use crate::transport::connection::Dialer;
 use crate::transport::link::Link;
+use crate::transport::node::Node;
+use crate::transport::replicas::count_connected;
 use crate::transport::{Address, Credentials, Failure, FailureKind, Reply};
 
 /// Short enough to follow a switch within a second of its announcement.
 const POLL: Duration = Duration::from_millis(400);
 /// What a sentinel said stops counting this long after it was asked.
 const REPORT_LIFE: Duration = Duration::from_secs(2);
+/// For this long, grants can go unacknowledged although a replica has just rejoined.
+const ROLL_CALL_POLL: Duration = Duration::from_millis(100);
+
+/// What has been said lately, with the time from which each statement ages.
+struct Evidence {
+    /// By id, because one sentinel may be known by both a name and an address.
+    reports: HashMap<String, (Instant, Report)>,
+    roll_call: Option<(Instant, RollCall)>,
+    verdict: Verdict,
+}
+
+impl Evidence {
+    fn publish_to(&mut self, topology: &Topology) {
+        self.reports
+            .retain(|_, (since, _)| since.elapsed() < REPORT_LIFE);
+        self.roll_call
+            .take_if(|(since, _)| since.elapsed() >= REPORT_LIFE);
+        let reports: Vec<_> = self.reports.values().map(|(_, report)| report).collect();
+        let roll_call = self.roll_call.as_ref().map(|(_, roll_call)| roll_call);
+        if let Some(shard) = self.verdict.weigh(&reports, roll_call) {
+            topology.publish(vec![shard]);
+        }
+    }
+}
 
 pub(super) async fn follow(
     topology: &Topology,
@@ -55,22 +81,29 @@ pub(super) async fn follow(
         .map(|seed| poll(Link::new(&dialer, seed), Duration::ZERO))
         .collect();
     let mut polled = seeds.to_vec();
-    let mut reports: HashMap<String, (Instant, Report)> = HashMap::new();
     let mut failures: HashMap<Address, Failure> = HashMap::new();
-    let mut verdict = Verdict::new(seeds.len());
-    let mut weigh = |reports: &mut HashMap<String, (Instant, Report)>| {
-        reports.retain(|_, (heard, _)| heard.elapsed() < REPORT_LIFE);
-        let current: Vec<_> = reports.values().map(|(_, report)| report).collect();
-        if let Some(shard) = verdict.weigh(&current) {
-            topology.publish(vec![shard]);
-        }
+    let mut roll_calls = FuturesUnordered::new();
+    let mut evidence = Evidence {
+        reports: HashMap::new(),
+        roll_call: None,
+        verdict: Verdict::new(seeds.len()),
     };
 
     loop {
-        let Ok(Some((link, asked, report))) = timeout(POLL, polls.next()).await else {
+        evidence.publish_to(topology);
+        if evidence.verdict.needs_roll_call() && roll_calls.is_empty() {
+            let is_first = evidence.roll_call.is_none();
+            let master = topology.known_master_of(0);
+            roll_calls.extend(master.map(|master| call_roll(master, is_first)));
+        }
+        let (link, asked, report) = tokio::select! {
+            Some(polled) = polls.next() => polled,
+            Some(roll_call) = roll_calls.next() => {
+                evidence.roll_call = roll_call;
+                continue;
+            }
             // Reports grow old in silence too.
-            weigh(&mut reports);
-            continue;
+            () = sleep(POLL) => continue,
         };
         match report {
             Ok(report) => {
@@ -81,8 +114,7 @@ pub(super) async fn follow(
                         polls.push(poll(Link::new(&dialer, peer), Duration::ZERO));
                     }
                 }
-                // By id, because one sentinel may be known by both a name and an address.
-                reports.insert(
+                evidence.reports.insert(
                     report.sentinel_id.clone(),
                     (Instant::now().min(asked + REPORT_LIFE / 2), report),
                 );
@@ -92,7 +124,6 @@ pub(super) async fn follow(
                 failures.insert(link.address.clone(), failure);
             }
         }
-        weigh(&mut reports);
         if failures.len() == polled.len()
             && let Some(failure) = failures
                 .values()
@@ -102,14 +133,40 @@ pub(super) async fn follow(
         }
 
         let is_listed = seeds.contains(&link.address)
-            || reports
+            || evidence
+                .reports
                 .values()
                 .any(|(_, report)| report.peers.contains(&link.address));
-        if is_listed || reports.is_empty() {
+        if is_listed || evidence.reports.is_empty() {
             polls.push(poll(link, POLL));
         } else {
             polled.retain(|address| *address != link.address);
             failures.remove(&link.address);
+        }
+    }
+}
+
+/// Asks on the connection that carries unacknowledged grants, so it is silent only if they are.
+async fn call_roll(master: Arc<Node>, is_first: bool) -> Option<(Instant, RollCall)> {
+    if !is_first {
+        sleep(ROLL_CALL_POLL).await;
+    }
+    let (link, asked) = (&master.commands.link, Instant::now());
+    let deadline = asked + link.dialer.timeout;
+    let connected = async { count_connected(&*link.connection(deadline).await?, deadline).await };
+    match connected.await {
+        Ok(connected) => {
+            let master = master.address.clone();
+            Some((asked, RollCall { master, connected }))
+        }
+        Err(failure) if failure.is_transient() => {
+            sleep(ROLL_CALL_POLL).await;
+            None
+        }
+        Err(failure) => {
+            tracing::warn!(%failure, "the replaced master counts as a replica until it is declared down");
+            sleep(REPORT_LIFE).await;
+            None
         }
     }
 }

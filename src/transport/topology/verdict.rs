@@ -24,12 +24,21 @@ pub(super) struct Replica {
     pub(super) was_seen_replicating: bool,
 }
 
+/// How many replicas a master says are connected to it.
+#[derive(Debug, Clone)]
+pub(super) struct RollCall {
+    pub(super) master: Address,
+    pub(super) connected: usize,
+}
+
 /// The configuration that is being followed.
 pub(super) struct Verdict {
     configured_sentinels: usize,
     epoch: i64,
     master: Option<Address>,
+    /// The previous master, until it is known to have rejoined as a replica.
     deposed: Option<Address>,
+    needs_roll_call: bool,
     live_replicas: usize,
 }
 
@@ -40,12 +49,23 @@ impl Verdict {
             epoch: i64::MIN,
             master: None,
             deposed: None,
+            needs_roll_call: false,
             live_replicas: 1,
         }
     }
 
-    /// Takes in the reports that are current. There is no shard until a master has been named.
-    pub(super) fn weigh(&mut self, reports: &[&Report]) -> Option<Shard> {
+    /// Whether a deposed master may have rejoined. The sentinels take up to 10 s to notice that, so
+    /// it counts as a replica unless a current roll call shows that it has not.
+    pub(super) fn needs_roll_call(&self) -> bool {
+        self.needs_roll_call
+    }
+
+    /// Takes in what has been said lately. There is no shard until a master has been named.
+    pub(super) fn weigh(
+        &mut self,
+        reports: &[&Report],
+        roll_call: Option<&RollCall>,
+    ) -> Option<Shard> {
         // That no replica is alive holds only while a quorum keeps saying so: one may come back and
         // be promoted while this client is cut off.
         self.live_replicas = self.live_replicas.max(1);
@@ -53,7 +73,7 @@ impl Verdict {
             .iter()
             .max_by_key(|report| (report.epoch, &report.sentinel_id));
         if let Some(newest) = newest {
-            self.follow(newest, reports);
+            self.follow(newest, reports, roll_call);
         }
         Some(Shard {
             master: self.master.clone()?,
@@ -62,7 +82,7 @@ impl Verdict {
         })
     }
 
-    fn follow(&mut self, newest: &Report, reports: &[&Report]) {
+    fn follow(&mut self, newest: &Report, reports: &[&Report], roll_call: Option<&RollCall>) {
         let agreeing: Vec<_> = reports
             .iter()
             .filter(|report| report.epoch == newest.epoch && report.master == newest.master)
@@ -86,18 +106,32 @@ impl Verdict {
         let mut replicas: Vec<_> = listings().map(|replica| &replica.address).collect();
         replicas.sort();
         replicas.dedup();
-        let is_alive = |address: &Address| {
-            let opinions = || listings().filter(|replica| replica.address == *address);
-            let has_yet_to_rejoin = self.deposed.as_ref() == Some(address)
-                && !opinions().any(|replica| replica.was_seen_replicating);
-            !has_yet_to_rejoin && opinions().filter(|replica| replica.is_down).count() < quorum
-        };
         // While a failover is under way, the new master is still listed as a replica of the old one.
         let is_failing_over = replicas.contains(&&newest.master);
-        let alive = replicas
+        replicas.retain(|address| {
+            let down = listings().filter(|replica| replica.address == **address && replica.is_down);
+            **address != newest.master && down.count() < quorum
+        });
+
+        let is_deposed = |address: &Address| self.deposed.as_ref() == Some(address);
+        let without_deposed = replicas
             .iter()
-            .filter(|replica| ***replica != newest.master && is_alive(replica))
+            .filter(|address| !is_deposed(address))
             .count();
+        let connected = roll_call
+            .filter(|roll_call| roll_call.master == newest.master)
+            .map(|roll_call| roll_call.connected);
+        if connected > Some(without_deposed)
+            || listings()
+                .any(|replica| is_deposed(&replica.address) && replica.was_seen_replicating)
+        {
+            self.deposed = None;
+        }
+        self.needs_roll_call = self.deposed.is_some() && without_deposed < replicas.len();
+        let alive = match self.needs_roll_call && connected.is_some() {
+            true => without_deposed,
+            false => replicas.len(),
+        };
         self.live_replicas = match has_quorum && !is_failing_over {
             true => alive,
             false => alive.max(1),
@@ -139,8 +173,26 @@ mod tests {
     }
 
     fn weigh(verdict: &mut Verdict, reports: &[Report]) -> (Address, usize) {
-        let shard = verdict.weigh(&reports.iter().collect::<Vec<_>>()).unwrap();
+        let shard = verdict.weigh(&Vec::from_iter(reports), None).unwrap();
         (shard.master, shard.live_replicas.unwrap())
+    }
+
+    fn alive(verdict: &mut Verdict, reports: &[Report], master: u16, connected: usize) -> usize {
+        let master = at(master);
+        let roll_call = RollCall { master, connected };
+        let shard = verdict.weigh(&Vec::from_iter(reports), Some(&roll_call));
+        shard.unwrap().live_replicas.unwrap()
+    }
+
+    /// Has followed master 1, so that a report of master 2 deposes it.
+    fn before_the_switch() -> Verdict {
+        let mut verdict = Verdict::new(1);
+        weigh(&mut verdict, &[report("a", 1, 1, &[(2, Up)])]);
+        verdict
+    }
+
+    fn switched(replicas: &[(u16, Seen)]) -> [Report; 2] {
+        ["a", "b"].map(|id| report(id, 2, 2, replicas))
     }
 
     #[test]
@@ -166,22 +218,35 @@ mod tests {
     }
 
     #[test]
-    fn a_deposed_master_counts_as_a_replica_once_any_sentinel_has_seen_it_rejoin() {
-        let verdict = &mut Verdict::new(1);
-        weigh(verdict, &[report("a", 1, 1, &[(2, Up)])]);
-        let switched = |id, seen| report(id, 2, 2, &[(1, seen)]);
-        assert_eq!(weigh(verdict, &[switched("a", Never)]), (at(2), 1));
-        assert_eq!(
-            weigh(verdict, &[switched("a", Never), switched("b", Never)]).1,
-            0
-        );
-        assert_eq!(
-            weigh(verdict, &[switched("a", Never), switched("b", Up)]).1,
-            1
-        );
+    fn a_deposed_master_is_left_out_only_while_a_majority_and_the_new_master_agree() {
+        let (verdict, reports) = (&mut before_the_switch(), switched(&[(1, Never)]));
+        assert_eq!(alive(verdict, &reports[..1], 2, 0), 1);
+        assert_eq!(alive(verdict, &reports, 1, 0), 1);
+        assert_eq!(alive(verdict, &reports, 2, 0), 0);
+        assert_eq!(weigh(verdict, &reports).1, 1);
+        assert!(verdict.needs_roll_call());
 
-        // Just after a switch, the sentinels have yet to hear from the other replicas too.
-        let fresh = |id| report(id, 2, 2, &[(1, Never), (3, Never)]);
-        assert_eq!(weigh(verdict, &[fresh("a"), fresh("b")]).1, 1);
+        assert_eq!(weigh(verdict, &switched(&[(1, Down)])).1, 0);
+        assert!(!verdict.needs_roll_call());
+    }
+
+    #[test]
+    fn a_deposed_master_counts_for_good_once_the_master_or_a_sentinel_has_seen_it_rejoin() {
+        let unseen = switched(&[(1, Never)]);
+        let seen_by_one = [unseen[0].clone(), report("b", 2, 2, &[(1, Up)])];
+        for (reports, connected) in [(&unseen, 1), (&seen_by_one, 0)] {
+            let verdict = &mut before_the_switch();
+            assert_eq!(alive(verdict, reports, 2, connected), 1);
+            assert_eq!(alive(verdict, &unseen, 2, 0), 1);
+            assert!(!verdict.needs_roll_call());
+        }
+    }
+
+    #[test]
+    fn the_other_replicas_count_before_anyone_has_heard_from_them() {
+        let verdict = &mut before_the_switch();
+        let reports = switched(&[(1, Never), (3, Never)]);
+        let counts = [0, 1, 2].map(|connected| alive(verdict, &reports, 2, connected));
+        assert_eq!(counts, [1, 1, 2]);
     }
 }

@@ -91,14 +91,10 @@ impl Worker {
     async fn connect(assignment: &Assignment) -> Self {
         let mut clients = Vec::new();
         for url in urls(assignment) {
-            let mut builder = Client::builder(&url)
+            let builder = Client::builder(&url)
                 .watchdog_timeout(LEASE)
                 .response_timeout(LEASE * 2 / 3)
                 .replica_ack_timeout(LEASE / 3);
-            if url.starts_with("redis-sentinel:") {
-                // The default can lose a grant soon after a replica rejoins: see docs/guarantees.md.
-                builder = builder.replica_ack(redisson_locks::ReplicaAck::AtLeast(1));
-            }
             clients.push(builder.connect_lazily().expect("the settings are valid"));
         }
         let with_counter = |(index, subject): (usize, Subject)| {
