@@ -85,6 +85,39 @@ async fn a_redirected_grant_needs_the_replica_of_the_master_that_made_it() {
 }
 
 #[tokio::test]
+async fn a_redirect_by_host_name_finds_the_master_that_is_known_by_its_address() {
+    let cluster = Cluster::builder().node_timeout(NEVER / 60).start().await;
+    let (source, target) = (
+        cluster.owner("order").await,
+        cluster.other_master("order").await,
+    );
+    let announce = ["CONFIG", "SET", "cluster-announce-hostname", "localhost"];
+    if target.try_query::<()>(&announce).await.is_err() {
+        // Host names came with Redis 7.
+        assert!(target.info("server").await["redis_version"].starts_with("6."));
+        return;
+    }
+    source
+        .configure("cluster-preferred-endpoint-type", "hostname")
+        .await;
+    for node in cluster.nodes() {
+        eventually("the host name is known", async || {
+            node.query::<String>(&["CLUSTER", "NODES"])
+                .await
+                .contains(",localhost")
+        })
+        .await;
+    }
+    let builder = Client::builder(cluster_url("", &cluster)).replica_ack_timeout(SHORT_ACK);
+    let lock = connect(builder).await.mutex("order");
+
+    // A master that is not known would need a replica, and this one has none.
+    let _migration = cluster.begin_migration("order", target).await;
+    let _guard = lock.try_lock().await.unwrap();
+    assert!(target.exists("order").await);
+}
+
+#[tokio::test]
 async fn redirected_permits_that_were_not_acknowledged_are_given_back() {
     let cluster = Cluster::builder()
         .replicated()

@@ -1,13 +1,13 @@
-//! Follows a cluster's slot map. It reads CLUSTER NODES, the one listing that tells a replica which
-//! the cluster has declared failed from one that a single node cannot see.
+//! Follows a cluster's slot map by asking its nodes in turn.
 
-use std::ops::RangeInclusive;
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
 
+use super::cluster_nodes::{View, parse};
 use super::{Shard, Topology};
 use crate::transport::link::Link;
 use crate::transport::{Address, Failure, FailureKind};
@@ -18,26 +18,18 @@ const URGENT_POLL: Duration = Duration::from_millis(50);
 /// A lower epoch is a stale node's, unless it is all that has been heard for this long.
 const REBUILT_AFTER: Duration = Duration::from_secs(10);
 
-/// What one node knows.
-#[derive(Debug, PartialEq, Eq)]
-struct View {
-    epoch: u64,
-    shards: Vec<Shard>,
-    members: Vec<Address>,
-}
-
 pub(super) async fn follow(topology: &Topology, seeds: &[Address]) {
     let dialer = &topology.settings.dialer;
-    let ask = |link: Link| async move {
+    let ask = |link: Link, is_in_turn: bool| async move {
         let view = view_from(&link).await;
-        (link, view)
+        (link, is_in_turn, view)
     };
     // Nodes are asked in turn and answers are not awaited, so a silent node costs only its turn.
     let mut asked: FuturesUnordered<_> = seeds
         .iter()
-        .map(|seed| ask(Link::new(dialer, seed)))
+        .map(|seed| ask(Link::new(dialer, seed), true))
         .collect();
-    let mut idle = std::collections::VecDeque::new();
+    let mut idle = VecDeque::<Link>::new();
     let mut known = seeds.to_vec();
     let mut members = Vec::new();
     let mut followed = (0, Instant::now());
@@ -51,12 +43,14 @@ pub(super) async fn follow(topology: &Topology, seeds: &[Address]) {
         tokio::select! {
             () = &mut turn => {
                 turn.set(next_turn());
-                asked.extend(idle.pop_front().map(ask));
+                asked.extend(idle.pop_front().map(|link| ask(link, true)));
             }
-            Some((link, view)) = asked.next() => {
+            Some((link, is_in_turn, view)) = asked.next() => {
+                let mut doubted = Vec::new();
                 match view {
-                    Ok(view) if view.epoch >= followed.0 || followed.1.elapsed() > REBUILT_AFTER => {
+                    Ok(mut view) if view.epoch >= followed.0 || followed.1.elapsed() > REBUILT_AFTER => {
                         followed = (view.epoch, Instant::now());
+                        doubted = reconcile(&mut view, &topology.routes.borrow().shards);
                         members = view.members;
                         topology.publish(view.shards);
                     }
@@ -74,6 +68,11 @@ pub(super) async fn follow(topology: &Topology, seeds: &[Address]) {
                         idle.push_back(Link::new(dialer, member));
                     }
                 }
+                // Or two masters that doubt each other's replicas would be asked without a pause.
+                for master in doubted.iter().filter(|_| is_in_turn) {
+                    let place = idle.iter().position(|link| link.address == *master);
+                    asked.extend(place.and_then(|place| idle.remove(place)).map(|link| ask(link, false)));
+                }
                 if seeds.contains(&link.address) || members.contains(&link.address) {
                     idle.push_back(link);
                 } else {
@@ -82,6 +81,27 @@ pub(super) async fn follow(topology: &Topology, seeds: &[Address]) {
             }
         }
     }
+}
+
+/// Keeps a view from lowering the `known` count of another master's replicas, and gives the masters
+/// whose own word is wanted. Each node clears a failure flag by itself, so one that cannot reach a
+/// replica goes on calling it failed while the others could promote it.
+fn reconcile(view: &mut View, known: &[Shard]) -> Vec<Address> {
+    let mut doubted = Vec::new();
+    for shard in &mut view.shards {
+        if view.author.as_ref() == Some(&shard.master) {
+            continue;
+        }
+        match known.iter().find(|known| known.master == shard.master) {
+            Some(known) if known.live_replicas > shard.live_replicas => {
+                shard.live_replicas = known.live_replicas;
+            }
+            None if shard.live_replicas == Some(0) => {}
+            _ => continue,
+        }
+        doubted.push(shard.master.clone());
+    }
+    doubted
 }
 
 async fn view_from(link: &Link) -> Result<View, Failure> {
@@ -108,135 +128,40 @@ async fn view_from(link: &Link) -> Result<View, Failure> {
     }
 }
 
-/// One line of CLUSTER NODES.
-struct Member<'a> {
-    id: &'a str,
-    address: Address,
-    flags: Vec<&'a str>,
-    master_id: &'a str,
-    epoch: u64,
-    slots: Vec<RangeInclusive<u16>>,
-}
-
-/// Certificates name hosts, so with TLS an announced host name is used in place of the address.
-fn parse(listing: &str, asked: &Address, prefer_host_names: bool) -> Option<View> {
-    let lines = listing.lines().filter(|line| !line.trim().is_empty());
-    let mut members = lines
-        .map(|line| parse_member(line, asked, prefer_host_names))
-        .collect::<Option<Vec<_>>>()?;
-    members.retain(|member| !member.flags.contains(&"handshake"));
-    members.sort_by_key(|member| member.id);
-
-    let has_failed = |member: &Member| member.flags.contains(&"fail");
-    let is_addressed = |member: &&Member| !member.flags.contains(&"noaddr");
-    let masters = members
-        .iter()
-        .filter(is_addressed)
-        .filter(|member| member.flags.contains(&"master"));
-    let shards = masters
-        .filter(|master| !master.slots.is_empty() || !has_failed(master))
-        .map(|master| Shard {
-            master: master.address.clone(),
-            slots: master.slots.clone(),
-            live_replicas: Some(
-                members
-                    .iter()
-                    .filter(|member| member.master_id == master.id && !has_failed(member))
-                    .count(),
-            ),
-        });
-    Some(View {
-        epoch: members.iter().map(|member| member.epoch).max()?,
-        shards: shards.collect(),
-        members: members
-            .iter()
-            .filter(is_addressed)
-            .filter(|member| !has_failed(member))
-            .map(|member| member.address.clone())
-            .collect(),
-    })
-}
-
-fn parse_member<'a>(line: &'a str, asked: &Address, prefer_host_names: bool) -> Option<Member<'a>> {
-    let columns: Vec<_> = line.split_whitespace().collect();
-    let [id, endpoint, flags, master_id, _, _, epoch, _, slots @ ..] = columns.as_slice() else {
-        return None;
-    };
-    // ip:port@bus-port[,host name[,more]]
-    let mut endpoint = endpoint.split(',');
-    let address = Address::announced(endpoint.next()?.split('@').next()?, asked)?;
-    let address = match (address, endpoint.next()) {
-        (Address::Tcp { port, .. }, Some(name)) if prefer_host_names && !name.is_empty() => {
-            Address::tcp(name, port)
-        }
-        (address, _) => address,
-    };
-    // Brackets mark a migration, which changes no ownership yet.
-    let slots = slots
-        .iter()
-        .filter(|slots| !slots.starts_with('['))
-        .map(|slots| {
-            let (first, last) = slots.split_once('-').unwrap_or((slots, slots));
-            Some(first.parse().ok()?..=last.parse().ok()?)
-        });
-    Some(Member {
-        id,
-        address,
-        flags: flags.split(',').collect(),
-        master_id,
-        epoch: epoch.parse().ok()?,
-        slots: slots.collect::<Option<_>>()?,
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const LISTING: &str = "\
-a :7001@17001,one.test myself,master - 0 0 4 connected 0-99 200 [100-<-b]
-b ::1:7002@17002 master - 0 0 2 connected 100-199
-c 127.0.0.1:7003@17003 slave,fail? a 0 0 4 disconnected
-d 127.0.0.1:7004@17004,,shard-id=x slave,fail b 0 0 2 disconnected
-e :0@0 master,fail,noaddr - 0 0 1 disconnected
-";
-
-    #[test]
-    fn only_the_clusters_own_verdict_removes_a_replica() {
-        let view = parse(LISTING, &Address::tcp("seed", 7001), false).unwrap();
-        let shard = |host, port, slots: &[_], alive| Shard {
-            master: Address::tcp(host, port),
-            slots: slots.to_vec(),
-            live_replicas: Some(alive),
-        };
-        assert_eq!(
-            view.shards,
-            [
-                shard("seed", 7001, &[0..=99, 200..=200], 1),
-                shard("::1", 7002, &[100..=199], 0)
-            ]
-        );
-        assert_eq!((view.epoch, view.members.len()), (4, 3));
+    /// What the node at `author` says of the master at port 1.
+    fn view(author: u16, live_replicas: usize) -> View {
+        View {
+            author: Some(Address::tcp("127.0.0.1", author)),
+            epoch: 1,
+            shards: vec![Shard::alone(
+                Address::tcp("127.0.0.1", 1),
+                Some(live_replicas),
+            )],
+            members: Vec::new(),
+        }
     }
 
     #[test]
-    fn tls_uses_the_announced_host_name() {
-        let view = parse(LISTING, &Address::tcp("seed", 7001), true).unwrap();
-        assert_eq!(view.shards[0].master, Address::tcp("one.test", 7001));
-    }
-
-    #[test]
-    fn a_malformed_listing_is_refused() {
-        for listing in [
-            "",
-            "a b",
-            "a h:x@1 master - 0 0 1 connected",
-            "a h:1@1 master - 0 0 1 connected 0-99999",
+    fn any_node_raises_a_masters_count_of_replicas_and_only_the_master_lowers_it() {
+        let mut known = Vec::new();
+        // The author, its count, the count that results, and whether to ask the master.
+        for (author, claimed, counted, asks) in [
+            (2, 0, 0, true),
+            (2, 0, 0, false),
+            (3, 1, 1, false),
+            (2, 0, 1, true),
+            (1, 0, 0, false),
         ] {
+            let mut view = view(author, claimed);
+            let doubted = reconcile(&mut view, &known);
+            known = view.shards;
             assert_eq!(
-                parse(listing, &Address::tcp("seed", 1), false),
-                None,
-                "{listing}"
+                (known[0].live_replicas, !doubted.is_empty()),
+                (Some(counted), asks)
             );
         }
     }

@@ -1,6 +1,7 @@
 //! Finds the masters, and keeps track of them through failovers and resharding.
 
 mod cluster;
+mod cluster_nodes;
 #[cfg(feature = "redisson-config")]
 mod replicated;
 mod routes;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout_at};
 
-use self::routes::{ALL_SLOTS, Routes, Shard};
+use self::routes::{Routes, Shard};
 use super::node::{Node, NodeSettings};
 use super::{Address, Failure, FailureKind, Layout};
 
@@ -32,11 +33,7 @@ impl Topology {
             suspicion: Notify::new(),
         };
         if let Layout::Single(address) = &topology.layout {
-            topology.publish(vec![Shard {
-                master: address.clone(),
-                slots: vec![ALL_SLOTS],
-                live_replicas: None,
-            }]);
+            topology.publish(vec![Shard::alone(address.clone(), None)]);
         }
         Arc::new(topology)
     }
@@ -205,16 +202,16 @@ mod tests {
         let deployment = Deployment::from_url("redis://127.0.0.1:1").unwrap();
         let transport =
             Transport::new(deployment, &settings, tokio::runtime::Handle::current()).unwrap();
-        let shard = |port, slots: &[_], replicas| Shard {
-            master: Address::tcp("127.0.0.1", port),
-            slots: slots.to_vec(),
-            live_replicas: Some(replicas),
+        let shard = |port, replicas| Shard::alone(Address::tcp("127.0.0.1", port), Some(replicas));
+        let emptied = Shard {
+            slots: Vec::new(),
+            ..shard(1, 0)
         };
         let topology = &transport.topology;
 
-        topology.publish(vec![shard(1, &[ALL_SLOTS], 1)]);
+        topology.publish(vec![shard(1, 1)]);
         let old = topology.known_master_of(0).unwrap();
-        topology.publish(vec![shard(1, &[], 0), shard(2, &[ALL_SLOTS], 0)]);
+        topology.publish(vec![emptied, shard(2, 0)]);
 
         assert_eq!(old.replicas.required(), 1);
         assert_eq!(topology.known_master_of(0).unwrap().replicas.required(), 0);

@@ -12,7 +12,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{ALL_SLOTS, Shard, Topology};
+use super::{Shard, Topology};
 use crate::transport::link::Link;
 use crate::transport::{Address, Failure, FailureKind};
 
@@ -68,11 +68,7 @@ pub(super) async fn follow(topology: &Topology, nodes: &[Address]) {
         match claimants(&answers, followed.as_ref()).as_slice() {
             [(master, report)] => {
                 most_replicas = most_replicas.max(report.replicas);
-                topology.publish(vec![Shard {
-                    master: (*master).clone(),
-                    slots: vec![ALL_SLOTS],
-                    live_replicas: Some(most_replicas),
-                }]);
+                topology.publish(vec![Shard::alone((*master).clone(), Some(most_replicas))]);
             }
             [(first, _), (second, _), ..] => withdraw(
                 topology,

@@ -4,15 +4,29 @@ use std::sync::Arc;
 use crate::transport::node::Node;
 use crate::transport::{Address, Failure};
 
-pub(super) const ALL_SLOTS: RangeInclusive<u16> = 0..=16383;
+const ALL_SLOTS: RangeInclusive<u16> = 0..=16383;
 
 /// One master, as discovery describes it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Shard {
     pub(super) master: Address,
+    /// Another address of the master, which redirects may use.
+    pub(super) alias: Option<Address>,
     pub(super) slots: Vec<RangeInclusive<u16>>,
     /// The replicas that are not known to have failed, if anything but the master knows.
     pub(super) live_replicas: Option<usize>,
+}
+
+impl Shard {
+    /// The one shard of a deployment that is not a cluster.
+    pub(super) fn alone(master: Address, live_replicas: Option<usize>) -> Self {
+        Self {
+            master,
+            alias: None,
+            slots: vec![ALL_SLOTS],
+            live_replicas,
+        }
+    }
 }
 
 /// Which master has which slot. Outside a cluster, one has them all.
@@ -42,6 +56,9 @@ impl Routes {
     }
 
     pub(super) fn node_at(&self, address: &Address) -> Option<&Arc<Node>> {
-        self.nodes.iter().find(|node| node.address == *address)
+        let is_there =
+            |shard: &&Shard| shard.master == *address || shard.alias.as_ref() == Some(address);
+        let master = &self.shards.iter().find(is_there)?.master;
+        self.nodes.iter().find(|node| node.address == *master)
     }
 }

@@ -1,7 +1,7 @@
 //! What to make of the sentinels' reports: which server is the master, and how many of its replicas
 //! may be alive.
 
-use super::{ALL_SLOTS, Shard};
+use super::Shard;
 use crate::transport::Address;
 
 /// What one sentinel knows.
@@ -75,11 +75,7 @@ impl Verdict {
         if let Some(newest) = newest {
             self.follow(newest, reports, roll_call);
         }
-        Some(Shard {
-            master: self.master.clone()?,
-            slots: vec![ALL_SLOTS],
-            live_replicas: Some(self.live_replicas),
-        })
+        Some(Shard::alone(self.master.clone()?, Some(self.live_replicas)))
     }
 
     fn follow(&mut self, newest: &Report, reports: &[&Report], roll_call: Option<&RollCall>) {
