@@ -173,3 +173,27 @@ async fn acknowledgement_is_waived_only_while_a_quorum_says_that_no_replica_is_a
     eventually("grants stop", async || lock.try_lock().await.is_err()).await;
     assert_unacknowledged(lock.try_lock().await);
 }
+
+#[tokio::test]
+async fn a_replica_that_the_sentinels_do_not_list_must_still_acknowledge() {
+    let deployment = Sentinel::start().await;
+    let (master, replica) = (deployment.master().await, deployment.replicas().await[0]);
+    replica.configure("replica-announced", "no").await;
+    for sentinel in deployment.sentinels() {
+        eventually("the sentinel hides the replica", async || {
+            let question = ["SENTINEL", "REPLICAS", Sentinel::MASTER_NAME];
+            sentinel
+                .query::<Vec<Vec<String>>>(&question)
+                .await
+                .is_empty()
+        })
+        .await;
+    }
+    let builder = Client::builder(sentinel_url("", deployment.sentinels()));
+    let lock = connect(builder.replica_ack_timeout(SHORT_ACK))
+        .await
+        .mutex("order");
+
+    stop_replication(master).await;
+    assert_unacknowledged(lock.try_lock_for(WATCHDOG).await);
+}

@@ -208,7 +208,9 @@ async fn ask(link: &Link, master_name: &str) -> Result<Report, Failure> {
         let [host, port] = master.items()? else {
             return None;
         };
+        let all_replicas: usize = state.field("num-slaves")?.integer()?.try_into().ok()?;
         Some(Report {
+            unlisted_replicas: all_replicas.saturating_sub(replicas.items()?.len()),
             sentinel_id: id.text()?.to_owned(),
             epoch: state.field("config-epoch")?.integer()?,
             master: address(host, port)?,

@@ -11,6 +11,8 @@ pub(super) struct Report {
     pub(super) epoch: i64,
     pub(super) master: Address,
     pub(super) replicas: Vec<Replica>,
+    /// Those with `replica-announced no`. Their state is hidden, and they can be promoted.
+    pub(super) unlisted_replicas: usize,
     pub(super) peers: Vec<Address>,
     pub(super) quorum: usize,
 }
@@ -128,6 +130,8 @@ impl Verdict {
             true => without_deposed,
             false => replicas.len(),
         };
+        let unlisted = agreeing.iter().map(|report| report.unlisted_replicas).max();
+        let alive = alive.saturating_add(unlisted.unwrap_or(0));
         self.live_replicas = match has_quorum && !is_failing_over {
             true => alive,
             false => alive.max(1),
@@ -163,6 +167,7 @@ mod tests {
             epoch,
             master: at(master),
             replicas: replicas.collect(),
+            unlisted_replicas: 0,
             peers: vec![at(8), at(9)],
             quorum: 1,
         }
