@@ -5,7 +5,7 @@
 //! [`Link`](super::link::Link) makes the next one.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
 
 use fred::clients::Client;
@@ -43,6 +43,8 @@ pub(super) struct Connection {
     closed: CancellationToken,
     retired: AtomicBool,
     next_echo: AtomicI64,
+    sent: AtomicU64,
+    answered: AtomicU64,
     /// The answer to HELLO, which proxies may refuse.
     greeting: Reply,
 }
@@ -61,6 +63,8 @@ impl Connection {
             closed: CancellationToken::new(),
             retired: AtomicBool::new(false),
             next_echo: AtomicI64::new(1),
+            sent: AtomicU64::new(0),
+            answered: AtomicU64::new(0),
             greeting: Reply::Nil,
         };
         let greeting = tokio::select! {
@@ -119,7 +123,7 @@ impl Connection {
         let Reply::Error(message) = reply else {
             return Ok(reply);
         };
-        if message.contains("READONLY") {
+        if message.contains("READONLY") || message.contains("MASTERDOWN") {
             // After a failover the same host name may lead to the new master.
             self.retire();
         }
@@ -132,12 +136,27 @@ impl Connection {
         args: Vec<Value>,
         deadline: Instant,
     ) -> Result<Reply, Failure> {
+        let sent_before = self.sent.fetch_add(1, Ordering::SeqCst);
+        let is_first_in_flight = self.answered.load(Ordering::SeqCst) == sent_before;
         tokio::select! {
             biased;
-            frame = self.client.custom_raw(custom(name), args) => frame.map(Reply::from_frame).map_err(|error| {
-                self.retire();
-                self.failure(FailureKind::Interrupted, format_args!("the connection broke: {}", describe(&error)))
-            }),
+            frame = self.client.custom_raw(custom(name), args) => match frame {
+                Ok(frame) => {
+                    self.answered.fetch_add(1, Ordering::SeqCst);
+                    Ok(Reply::from_frame(frame))
+                }
+                Err(error) => {
+                    self.retire();
+                    // fred answers CLUSTERDOWN by closing the socket and failing every command in
+                    // flight with it. Only a command that was alone knows that it did not run.
+                    let was_alone = is_first_in_flight && self.sent.load(Ordering::SeqCst) == sent_before + 1;
+                    if was_alone && error.details().starts_with("CLUSTERDOWN") {
+                        return Ok(Reply::Error(error.details().into()));
+                    }
+                    let cause = format!("the connection broke: {}", describe(&error));
+                    Err(self.failure(FailureKind::Interrupted, cause))
+                }
+            },
             () = self.closed.cancelled() => Err(self.failure(FailureKind::Interrupted, "the connection closed")),
             () = sleep_until(deadline) => {
                 self.retire();

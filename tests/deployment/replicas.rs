@@ -223,3 +223,24 @@ async fn a_lease_that_only_the_master_has_is_not_relied_on_when_it_is_asked_for_
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_client_leaves_a_demoted_server_for_the_master_that_its_address_now_leads_to() {
+    for serves_stale_data in ["yes", "no"] {
+        let (old, new) = tokio::join!(
+            Redis::builder().local().start(),
+            Redis::builder().local().start()
+        );
+        let (address, link) = (Relay::to(&old), Relay::to(&new));
+        let lock = connect(patient(&address.url())).await.mutex("order");
+        link.refuse();
+        old.configure("replica-serve-stale-data", serves_stale_data)
+            .await;
+        old.run(&["REPLICAOF", "127.0.0.1", &link.port().to_string()])
+            .await;
+        address.retarget(&new);
+
+        let _guard = lock.try_lock_for(PROMPTLY).await.unwrap();
+        assert!(new.exists("order").await);
+    }
+}

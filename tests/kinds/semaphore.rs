@@ -151,13 +151,15 @@ async fn a_release_whose_reply_is_lost_is_never_resent() {
 #[tokio::test]
 async fn a_release_that_could_not_be_sent_is_delivered_later() {
     let (redis, relay, semaphore) = relayed(1).await;
-    let permit = semaphore.acquire(1).await.unwrap();
-    let refusal = relay.always(Trigger::script(), Fault::Error("LOADING not yet".into()));
-    drop(permit);
-    eventually("the release is retried", async || refusal.hits() > 1).await;
-    relay.heal();
-    assert_eq!(semaphore.available_permits().await.unwrap(), 1);
-    assert_eq!(free(&redis).await, 1);
+    for error in ["LOADING not yet", "CLUSTERDOWN The cluster is down"] {
+        let permit = semaphore.acquire(1).await.unwrap();
+        let refusal = relay.always(Trigger::script(), Fault::Error(error.into()));
+        drop(permit);
+        eventually("the release is retried", async || refusal.hits() > 1).await;
+        relay.heal();
+        assert_eq!(semaphore.available_permits().await.unwrap(), 1);
+        assert_eq!(free(&redis).await, 1);
+    }
 }
 
 #[tokio::test]
