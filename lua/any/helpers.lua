@@ -1,7 +1,7 @@
 -- Tells a lock from other data when nobody has said what kind of lock to expect.
 
-local function hex(digits)
-  return string.rep('[0-9a-f]', digits)
+local function hex(length)
+  return string.rep('[0-9a-f]', length)
 end
 -- A client's UUID and a thread id, which may be negative.
 local OWNER = '^' .. table.concat({hex(8), hex(4), hex(4), hex(4), hex(12)}, '%-') .. ':%-?%d+$'

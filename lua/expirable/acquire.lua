@@ -21,6 +21,6 @@ raise_deadlines(held, permits, lease)
 
 local ttl = redis.call('pttl', counter)
 if ttl > 0 then
-  redis.call('pexpire', held, ttl)
+  redis.call('pexpire', held, digits(ttl))
 end
 return {1}

@@ -7,5 +7,5 @@ local counter, held = KEYS[1], KEYS[2]
 local total, channel = ARGV[1], ARGV[2]
 
 local change = total - redis.call('zcard', held) - (read_counter(counter) or 0)
-announce_permits(channel, redis.call('incrby', counter, change))
+announce_permits(channel, redis.call('incrby', counter, digits(change)))
 return {1}

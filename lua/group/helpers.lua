@@ -28,7 +28,7 @@ local function raise_deadlines(group, digests, owner, lease)
   local deadline = now() + lease
   for _, digest in ipairs(digests) do
     local _, current = holder_of(group, digest)
-    redis.call('hset', group, deadline_field(digest, owner), math.max(current, deadline))
+    redis.call('hset', group, deadline_field(digest, owner), digits(math.max(current, deadline)))
   end
   raise_ttl(group, lease)
 end

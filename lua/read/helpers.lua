@@ -6,7 +6,7 @@ local function hold_key(prefix, field, entry)
 end
 
 local function raise_hold_key(key, lease)
-  redis.call('set', key, '1', 'px', math.max(redis.call('pttl', key), tonumber(lease)))
+  redis.call('set', key, '1', 'px', digits(math.max(redis.call('pttl', key), tonumber(lease))))
 end
 
 local function delete_hold_keys(prefix, field, first, last)

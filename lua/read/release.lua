@@ -26,7 +26,7 @@ for index = 1, #readers, 2 do
   end
 end
 if longest > 0 then
-  redis.call('pexpire', lock, longest)
+  redis.call('pexpire', lock, digits(longest))
 else
   redis.call('del', lock)
   publish(channel, '0')

@@ -10,6 +10,6 @@ end
 -- Wakes the waiters of a semaphore. A number below zero would throw in Java's listener.
 local function announce_permits(channel, free)
   if free > 0 then
-    publish(channel, free)
+    publish(channel, digits(free))
   end
 end

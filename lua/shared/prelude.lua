@@ -19,9 +19,14 @@ local function publish(channel, message)
   return receivers
 end
 
+-- A computed number as an argument. Redis 7.2.0 to 7.2.4 would write a round one as 1e+8.
+local function digits(number)
+  return string.format('%.0f', number)
+end
+
 -- Never shortens a TTL, yet always writes: a WAIT that follows no write proves nothing.
 local function raise_ttl(key, lease)
-  redis.call('pexpire', key, math.max(redis.call('pttl', key), tonumber(lease)))
+  redis.call('pexpire', key, digits(math.max(redis.call('pttl', key), tonumber(lease))))
 end
 
 -- The server's clock, in epoch milliseconds.

@@ -94,3 +94,12 @@ async fn the_longest_lease_reaches_redis_intact() {
     assert!((ten_years - LONG..=ten_years).contains(&site.ttl().await));
     guard.unlock().await.unwrap();
 }
+
+/// Only Redis 7.2.0 to 7.2.4 can fail this: they write such numbers with an exponent.
+#[tokio::test]
+async fn a_round_lease_can_be_asserted_again() {
+    let site = Site::new().await;
+    let guard = site.lock().await.lock().await.unwrap();
+    guard.extend(ms(100_000_000)).await.unwrap();
+    assert!(site.ttl().await > ms(99_000_000));
+}
