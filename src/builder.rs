@@ -141,14 +141,13 @@ impl ClientBuilder {
     /// Dropping the future closes whatever it had opened.
     pub async fn connect(self) -> Result<Client> {
         let client = self.connect_lazily()?;
-        match client.engine.transport.connect().await {
-            Ok(()) => Ok(client),
-            Err(failure) => Err(Error::Redis {
-                name: None,
-                server: failure.server.to_string(),
-                cause: failure.cause.to_string(),
-            }),
-        }
+        client
+            .engine
+            .transport
+            .connect()
+            .await
+            .map_err(Error::redis)?;
+        Ok(client)
     }
 
     /// Makes the client without waiting for a server, so that a

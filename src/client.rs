@@ -6,7 +6,7 @@ use crate::protocol::counter::Counter;
 use crate::protocol::{Kind, Primitive, fair, fenced, group, latch, mutex, rw, semaphore, set_nx};
 use crate::transport::Deployment;
 use crate::{
-    ClientBuilder, CountDownLatch, Error, ExpirableSemaphore, FoundLock, Lock, Result, RwLock,
+    ClientBuilder, CountDownLatch, Error, ExpirableSemaphore, Lock, LockStatus, Result, RwLock,
     Semaphore,
 };
 
@@ -154,40 +154,53 @@ impl Client {
         CountDownLatch::new(self.counter_of(latch::counter(self.key(name))))
     }
 
-    /// The lock of this name, whatever its kind, if it is held.
+    /// Like [`Lock::inspect`], for a lock whose kind is not known. The name mapper is not applied.
+    ///
+    /// A key is recognised as a lock if it is a hash in which every field is an owner,
+    /// `<UUID>:<number>`, with a count, apart from the `mode` of a read-write lock. Group and SET NX
+    /// locks are not.
     ///
     /// # Errors
     ///
-    /// [`Error::InvalidInput`] if the key holds anything but a [`FoundLock`], [`Error::Redis`] and
-    /// [`Error::Closed`].
-    pub async fn find_lock(&self, name: impl Into<String>) -> Result<Option<FoundLock>> {
-        self.engine.find_lock(&self.key(name)).await
+    /// [`Error::InvalidInput`] if the key holds anything else, [`Error::Redis`] and [`Error::Closed`].
+    pub async fn inspect_key(&self, key: &str) -> Result<LockStatus> {
+        self.engine.inspect(key).await
     }
 
-    /// The held locks whose keys match the glob `pattern`, sorted by key. It runs SCAN on every
-    /// master, so it takes as long as the keyspace is large, and may miss a lock that is taken or
-    /// moved meanwhile. The name mapper is not applied.
+    /// The held locks whose keys match the glob `pattern` and are [recognised](Self::inspect_key),
+    /// sorted by key. It runs SCAN on every master, so it takes as long as the keyspace is large,
+    /// and may miss a lock that is taken or moved meanwhile.
+    ///
+    /// ```no_run
+    /// # async fn example(client: redisson_locks::Client) -> redisson_locks::Result<()> {
+    /// for lock in client.find_locks("order:*").await? {
+    ///     if lock.ttl.is_none() {
+    ///         client.force_unlock_key(&lock.key).await?;
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     ///
     /// [`Error::Redis`] if any master fails or refuses a key, [`Error::InvalidInput`] for an empty
     /// pattern, and [`Error::Closed`].
-    pub async fn find_locks(&self, pattern: &str) -> Result<Vec<FoundLock>> {
+    pub async fn find_locks(&self, pattern: &str) -> Result<Vec<LockStatus>> {
         self.engine.find_locks(pattern).await
     }
 
-    /// Like [`Lock::force_unlock`], for a lock whose kind is not known. The script that deletes the
-    /// key first checks that it is a [`FoundLock`].
+    /// Like [`Lock::force_unlock`], for a lock whose kind is not known. The name mapper is not
+    /// applied, and the key is deleted only if it is [recognised](Self::inspect_key) as a lock.
     ///
     /// # Errors
     ///
-    /// As for [`find_lock`](Self::find_lock), and [`Error::OutcomeUnknown`] if the reply was lost.
+    /// As for [`inspect_key`](Self::inspect_key), and [`Error::OutcomeUnknown`] if the reply was lost.
     ///
     /// # Cancel safety
     ///
     /// If the future is dropped, the lock may or may not be freed.
-    pub async fn force_unlock(&self, name: impl Into<String>) -> Result<bool> {
-        self.engine.force_unlock(&self.key(name)).await
+    pub async fn force_unlock_key(&self, key: &str) -> Result<bool> {
+        self.engine.force_unlock(key).await
     }
 
     /// The deployment as errors name it, without credentials.

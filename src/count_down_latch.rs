@@ -37,8 +37,8 @@ impl CountDownLatch {
         Self { target }
     }
 
-    /// The latch's key in Redis.
-    pub fn name(&self) -> &str {
+    /// The latch's key in Redis: its name, after any [name mapper](crate::ClientBuilder::name_mapper).
+    pub fn key(&self) -> &str {
         self.target.name()
     }
 
@@ -102,7 +102,7 @@ impl CountDownLatch {
 impl fmt::Debug for CountDownLatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CountDownLatch")
-            .field("name", &self.name())
+            .field("key", &self.key())
             .finish_non_exhaustive()
     }
 }

@@ -1,3 +1,5 @@
+use crate::transport::Failure;
+
 /// The result of this crate's operations.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -90,6 +92,15 @@ pub enum Error {
 }
 
 impl Error {
+    /// A failure that concerns no one lock.
+    pub(crate) fn redis(failure: Failure) -> Self {
+        Self::Redis {
+            name: None,
+            server: failure.server.to_string(),
+            cause: failure.cause.to_string(),
+        }
+    }
+
     pub(crate) fn invalid(cause: impl Into<String>) -> Self {
         Self::InvalidInput {
             name: None,

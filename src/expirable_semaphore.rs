@@ -54,8 +54,8 @@ impl ExpirableSemaphore {
         self
     }
 
-    /// The semaphore's key in Redis.
-    pub fn name(&self) -> &str {
+    /// The semaphore's key in Redis: its name, after any [name mapper](crate::ClientBuilder::name_mapper).
+    pub fn key(&self) -> &str {
         self.target.name()
     }
 
@@ -147,7 +147,7 @@ impl ExpirableSemaphore {
         let id = id.ok_or_else(|| {
             self.target
                 .engine
-                .invalid(self.name(), "a permit id is 32 hexadecimal digits")
+                .invalid(self.key(), "a permit id is 32 hexadecimal digits")
         })?;
         Ok(self
             .target
@@ -177,7 +177,7 @@ impl ExpirableSemaphore {
 impl fmt::Debug for ExpirableSemaphore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ExpirableSemaphore")
-            .field("name", &self.name())
+            .field("key", &self.key())
             .field("lease", &self.lease)
             .finish_non_exhaustive()
     }

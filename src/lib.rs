@@ -31,7 +31,6 @@ mod engine;
 mod error;
 mod expirable_permit;
 mod expirable_semaphore;
-mod found_lock;
 mod guard;
 mod lock;
 mod multi_lock;
@@ -50,7 +49,6 @@ pub use count_down_latch::CountDownLatch;
 pub use error::{Error, Result};
 pub use expirable_permit::ExpirablePermit;
 pub use expirable_semaphore::ExpirableSemaphore;
-pub use found_lock::{Access, FoundLock};
 pub use guard::Guard;
 pub use lock::Lock;
 pub use multi_lock::MultiLock;
@@ -59,7 +57,9 @@ pub use permit::Permit;
 pub use replica_ack::ReplicaAck;
 pub use rw_lock::RwLock;
 pub use semaphore::Semaphore;
-pub use status::{Holder, LockStatus};
+pub use status::{Access, Holder, LockStatus};
+/// From tokio-util 0.7, the only foreign type in the API.
+pub use tokio_util::sync::CancellationToken;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -56,8 +56,8 @@ impl Lock {
         self
     }
 
-    /// The lock's key in Redis.
-    pub fn name(&self) -> &str {
+    /// The lock's key in Redis: its name, after any [name mapper](crate::ClientBuilder::name_mapper).
+    pub fn key(&self) -> &str {
         self.spec.target.name()
     }
 
@@ -123,12 +123,7 @@ impl Lock {
     /// [`InvalidInput`](crate::Error::InvalidInput) if the key is not a lock of this kind,
     /// [`Redis`](crate::Error::Redis) and [`Closed`](crate::Error::Closed).
     pub async fn inspect(&self) -> Result<LockStatus> {
-        let target = &self.spec.target;
-        LockStatus::new(target.inspect().await?).ok_or_else(|| {
-            target
-                .engine
-                .invalid(self.name(), "the key holds data that is not a lock's")
-        })
+        self.spec.target.inspect().await
     }
 
     /// Frees the lock whoever holds it, wakes its waiters, and says whether it was held.
@@ -152,7 +147,7 @@ impl fmt::Debug for Lock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let LockSpec { target, lease, .. } = &self.spec;
         f.debug_struct("Lock")
-            .field("name", target.name())
+            .field("key", target.name())
             .field("kind", &target.kind().label)
             .field("lease", lease)
             .finish_non_exhaustive()

@@ -43,8 +43,8 @@ impl Semaphore {
         Self { target }
     }
 
-    /// The semaphore's key in Redis.
-    pub fn name(&self) -> &str {
+    /// The semaphore's key in Redis: its name, after any [name mapper](crate::ClientBuilder::name_mapper).
+    pub fn key(&self) -> &str {
         self.target.name()
     }
 
@@ -127,7 +127,7 @@ impl Semaphore {
 impl fmt::Debug for Semaphore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Semaphore")
-            .field("name", &self.name())
+            .field("key", &self.key())
             .finish_non_exhaustive()
     }
 }

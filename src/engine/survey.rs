@@ -5,38 +5,38 @@ use futures_util::future::join_all;
 use super::Engine;
 use crate::protocol::Effect;
 use crate::protocol::any::{self, Holds};
-use crate::transport::{Failure, FailureKind};
-use crate::{Error, FoundLock, Result};
+use crate::transport::FailureKind;
+use crate::{Error, LockStatus, Result};
 
 impl Engine {
-    pub(crate) async fn find_lock(&self, name: &str) -> Result<Option<FoundLock>> {
+    pub(crate) async fn inspect(&self, name: &str) -> Result<LockStatus> {
         self.admit(name, Vec::new)?;
         let holds = self.query(name, any::inspect(name), Holds::read).await?;
-        Ok(FoundLock::new(name.into(), holds))
+        Ok(LockStatus::new(name, holds.ttl, holds.holders))
     }
 
-    pub(crate) async fn find_locks(&self, pattern: &str) -> Result<Vec<FoundLock>> {
+    pub(crate) async fn find_locks(&self, pattern: &str) -> Result<Vec<LockStatus>> {
         self.admit(pattern, Vec::new)?;
-        let failed = |failure: Failure| Error::Redis {
-            name: None,
-            server: failure.server.to_string(),
-            cause: failure.cause.to_string(),
-        };
-        let mut scan = self.transport.scan_hashes(pattern).await.map_err(failed)?;
+        let mut scan = self
+            .transport
+            .scan_hashes(pattern)
+            .await
+            .map_err(Error::redis)?;
         let mut found = Vec::new();
-        while let Some(names) = scan.next_page().await.map_err(failed)? {
+        while let Some(names) = scan.next_page().await.map_err(Error::redis)? {
             let requests = names.iter().map(|name| any::inspect(name)).collect();
             let outcomes = self.transport.call_all(requests, self.transport.deadline());
             for (name, outcome) in names.into_iter().zip(join_all(outcomes).await) {
                 match self.read(outcome, Holds::read) {
-                    Ok(holds) => found.extend(FoundLock::new(name, holds)),
+                    Ok(holds) => found.push(LockStatus::new(&name, holds.ttl, holds.holders)),
                     Err(failure) if failure.kind == FailureKind::WrongType => {}
                     Err(failure) => return Err(self.failed(&name, &failure)),
                 }
             }
         }
-        found.sort_by(|a, b| a.name.cmp(&b.name));
-        found.dedup_by(|a, b| a.name == b.name);
+        found.retain(LockStatus::is_locked);
+        found.sort_by(|a, b| a.key.cmp(&b.key));
+        found.dedup_by(|a, b| a.key == b.key);
         Ok(found)
     }
 

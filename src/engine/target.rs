@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Engine;
-use crate::Result;
 use crate::protocol::{Effect, Holders, Kind, Primitive};
+use crate::{Holder, LockStatus, Result};
 
 /// One lock on one client.
 #[derive(Clone)]
@@ -64,11 +64,25 @@ impl Target {
             .admit(self.name(), || self.primitive.related_names())
     }
 
-    pub(crate) async fn inspect(&self) -> Result<Holders> {
+    pub(crate) async fn inspect(&self) -> Result<LockStatus> {
         self.admit()?;
-        self.engine
+        let Holders { ttl, counts } = self
+            .engine
             .query(self.name(), self.primitive.inspect(), Holders::read)
-            .await
+            .await?;
+        let holders = counts.into_iter().map(|(owner, count)| {
+            Some(Holder {
+                owner,
+                count: count?,
+                access: self.kind().access,
+            })
+        });
+        match holders.collect() {
+            Some(holders) => Ok(LockStatus::new(self.name(), ttl, holders)),
+            None => Err(self
+                .engine
+                .invalid(self.name(), "the key holds data that is not a lock's")),
+        }
     }
 
     pub(crate) async fn force_unlock(&self) -> Result<bool> {

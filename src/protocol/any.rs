@@ -31,7 +31,7 @@ pub(crate) fn related_names(name: &str) -> Vec<String> {
 /// Who holds a lock, in what way, and for how long.
 pub(crate) struct Holds {
     pub(crate) ttl: Option<Duration>,
-    pub(crate) holders: Vec<(Access, Holder)>,
+    pub(crate) holders: Vec<Holder>,
 }
 
 impl Holds {
@@ -46,7 +46,7 @@ impl Holds {
     }
 }
 
-fn read_hold(hold: &Reply) -> Option<(Access, Holder)> {
+fn read_hold(hold: &Reply) -> Option<Holder> {
     let [access, owner, count] = hold.items()? else {
         return None;
     };
@@ -56,9 +56,9 @@ fn read_hold(hold: &Reply) -> Option<(Access, Holder)> {
         "write" => Access::Write,
         _ => return None,
     };
-    let holder = Holder {
+    Some(Holder {
         owner: owner.text()?.into(),
         count: count.integer()?.try_into().ok()?,
-    };
-    Some((access, holder))
+        access,
+    })
 }

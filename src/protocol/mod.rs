@@ -20,6 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use self::replies::{Admission, Effect, Holders, wrote};
+use crate::Access;
 use crate::transport::{Request, script};
 
 /// The most values in a group lock, and permits in an acquire. Each is an argument of a script.
@@ -30,6 +31,7 @@ const MAX_ITEMS: usize = 1000;
 pub(crate) struct Kind {
     /// Its constructor's name, for spans, metrics and errors.
     pub(crate) label: &'static str,
+    pub(crate) access: Access,
     pub(crate) queueing: Queueing,
     pub(crate) reentrant: bool,
     pub(crate) fenced: bool,
@@ -48,6 +50,7 @@ impl Kind {
     /// What most kinds are like.
     const EXCLUSIVE: Self = Self {
         label: "mutex",
+        access: Access::Exclusive,
         queueing: Queueing::Exclusive,
         reentrant: true,
         fenced: false,

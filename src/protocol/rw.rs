@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Acquire, Kind, Primitive, Queueing, names};
+use crate::Access;
 use crate::transport::{Request, script};
 
 static WRITE: Kind = Kind {
     label: "writer",
+    access: Access::Write,
     field_suffix: ":write",
     records_waiters: true,
     lingers: false,
@@ -15,6 +17,7 @@ static WRITE: Kind = Kind {
 };
 static READ: Kind = Kind {
     label: "reader",
+    access: Access::Read,
     queueing: Queueing::Shared,
     shares_ttl: true,
     admitted_under: Some(&WRITE),

@@ -26,7 +26,7 @@ async fn a_hold_is_one_field_with_a_count_and_costs_two_scripts() {
     assert_eq!((id, count), (client.id(), 1));
     assert!(number.parse::<u64>().is_ok());
     assert!((ms(20_000)..=ms(30_000)).contains(&site.ttl().await));
-    assert_eq!(site.keys().await, [lock.name()]);
+    assert_eq!(site.keys().await, [lock.key()]);
 
     guard.unlock().await.unwrap();
     assert!(site.keys().await.is_empty());

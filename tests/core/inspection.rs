@@ -48,3 +48,28 @@ async fn a_forced_unlock_frees_any_count_and_wakes_the_waiters() {
     assert_fails!(outer.unlock().await, Lost);
     next.unlock().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_lock_that_was_found_under_a_name_mapper_is_freed_by_its_key() {
+    let site = Site::new().await;
+    let key = site.name.clone();
+    let client = site
+        .direct()
+        .name_mapper(move |name| format!("{key}:{name}"));
+    let client = client.connect().await.unwrap();
+    let lock = client.mutex("order");
+    let _guard = lock.lock().await.unwrap();
+
+    let found = client
+        .find_locks(&format!("{}:*", site.name))
+        .await
+        .unwrap();
+    assert_eq!(
+        Vec::from_iter(found.iter().map(|found| &found.key)),
+        [lock.key()]
+    );
+    assert_eq!(found[0].holders, lock.inspect().await.unwrap().holders);
+    assert!(client.inspect_key(lock.key()).await.unwrap().is_locked());
+    assert!(client.force_unlock_key(lock.key()).await.unwrap());
+    assert!(!lock.inspect().await.unwrap().is_locked());
+}

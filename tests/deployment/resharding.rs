@@ -152,7 +152,7 @@ async fn no_kind_of_lock_is_granted_twice_while_its_keys_are_on_two_masters() {
         .begin_migration("{m}", cluster.other_master("{m}").await)
         .await;
     for (_, _, theirs) in &contests {
-        migration.move_key(theirs.name()).await;
+        migration.move_key(theirs.key()).await;
     }
     let tries: JoinSet<_> = contests
         .iter()

@@ -126,14 +126,14 @@ pub struct Waiter {
 impl Waiter {
     pub fn start(lock: &Lock) -> Self {
         Self {
-            name: lock.name().into(),
+            name: lock.key().into(),
             task: tokio::spawn(lock.lock()),
         }
     }
 
     pub async fn asleep_on(master: &Redis, lock: &Lock) -> Self {
         let waiter = Self::start(lock);
-        asleep(&[master], lock.name()).await;
+        asleep(&[master], lock.key()).await;
         waiter
     }
 

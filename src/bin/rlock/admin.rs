@@ -12,20 +12,11 @@ use crate::{output, servers};
 
 pub async fn show(target: &Target, name: &str, as_json: bool) -> Result<u8, Failure> {
     let (reports, status) = ask_each(target, async |client| {
-        let Some(kind) = target.kind else {
-            return Ok(match client.find_lock(name).await? {
-                Some(lock) => Report::found(client, lock),
-                None => Report::free(client, name),
-            });
+        let status = match target.kind {
+            Some(kind) => kind.lock(client, name).inspect().await?,
+            None => client.inspect_key(name).await?,
         };
-        let status = kind.lock(client, name).inspect().await?;
-        let holders = status.holders.into_iter();
-        Ok(Report {
-            holders: holders.map(|holder| (kind.access(), holder)).collect(),
-            counted: kind != Kind::SetNx,
-            ttl: status.ttl,
-            ..Report::free(client, name)
-        })
+        Ok(Report::new(client, status, target.kind))
     })
     .await?;
     print_reports(target, &reports, as_json).map(|()| status)
@@ -41,10 +32,12 @@ pub async fn list(target: &Target, pattern: &str, as_json: bool) -> Result<u8, F
     let (reports, status) = ask_each(target, async |client| {
         let mut locks = client.find_locks(pattern).await?;
         locks.retain_mut(|lock| {
-            lock.holders.retain(|(access, _)| is_wanted(*access));
-            !lock.holders.is_empty()
+            lock.holders.retain(|holder| is_wanted(holder.access));
+            lock.is_locked()
         });
-        let reports = locks.into_iter().map(|lock| Report::found(client, lock));
+        let reports = locks
+            .into_iter()
+            .map(|lock| Report::new(client, lock, target.kind));
         Ok(reports.collect::<Vec<_>>())
     })
     .await?;
@@ -56,7 +49,7 @@ pub async fn unlock(target: &Target, name: &str, as_json: bool) -> Result<u8, Fa
     let (outcomes, status) = ask_each(target, async |client| {
         let freed = match target.kind {
             Some(kind) => kind.lock(client, name).force_unlock().await?,
-            None => client.force_unlock(name).await?,
+            None => client.force_unlock_key(name).await?,
         };
         Ok((client.server(), freed))
     })

@@ -2,70 +2,72 @@
 
 use std::time::Duration;
 
-use redisson_locks::{Access, Client, FoundLock, Holder};
+use redisson_locks::{Client, LockStatus};
 use serde_json::{Value, json};
 
+use crate::kind::Kind;
 use crate::output;
 
 pub struct Report {
-    pub server: String,
-    pub name: String,
-    pub holders: Vec<(Access, Holder)>,
+    server: String,
+    status: LockStatus,
     /// Whether Redis has the holders' counts.
-    pub counted: bool,
-    pub ttl: Option<Duration>,
+    counted: bool,
 }
 
 impl Report {
-    pub fn free(client: &Client, name: &str) -> Self {
+    pub fn new(client: &Client, status: LockStatus, kind: Option<Kind>) -> Self {
         Self {
             server: client.server(),
-            name: name.into(),
-            holders: Vec::new(),
-            counted: true,
-            ttl: None,
-        }
-    }
-
-    pub fn found(client: &Client, lock: FoundLock) -> Self {
-        Self {
-            holders: lock.holders,
-            ttl: lock.ttl,
-            ..Self::free(client, &lock.name)
+            status,
+            counted: kind != Some(Kind::SetNx),
         }
     }
 
     fn to_json(&self) -> Value {
-        let holders = self.holders.iter().map(|(access, holder)| {
+        let holders = self.status.holders.iter().map(|holder| {
             json!({
-                "access": label(*access),
+                "access": holder.access.to_string(),
                 "owner": holder.owner,
                 "count": self.counted.then_some(holder.count),
             })
         });
         json!({
             "server": self.server,
-            "name": self.name,
-            "locked": !self.holders.is_empty(),
+            "name": self.status.key,
+            "locked": self.status.is_locked(),
             "holders": holders.collect::<Value>(),
-            "ttl_ms": self.ttl.and_then(|ttl| u64::try_from(ttl.as_millis()).ok()),
+            "ttl_ms": self.status.ttl.and_then(|ttl| u64::try_from(ttl.as_millis()).ok()),
         })
     }
 
     fn rows(&self) -> Vec<[String; 6]> {
         let row = |state: &str, owner: &str, count: &str, time_left: &str| {
-            [&self.server, &self.name, state, owner, count, time_left].map(String::from)
+            [
+                &self.server,
+                &self.status.key,
+                state,
+                owner,
+                count,
+                time_left,
+            ]
+            .map(String::from)
         };
-        if self.holders.is_empty() {
+        if !self.status.is_locked() {
             return vec![row("free", "-", "-", "-")];
         }
-        let time_left = self.ttl.map_or("no expiry".into(), time_left);
-        let rows = self.holders.iter().map(|(access, holder)| {
+        let time_left = self.status.ttl.map_or("no expiry".into(), time_left);
+        let rows = self.status.holders.iter().map(|holder| {
             let count = match self.counted {
                 true => holder.count.to_string(),
                 false => "-".into(),
             };
-            row(label(*access), &holder.owner, &count, &time_left)
+            row(
+                &holder.access.to_string(),
+                &holder.owner,
+                &count,
+                &time_left,
+            )
         });
         rows.collect()
     }
@@ -84,14 +86,6 @@ pub fn table(reports: &[Report], names_servers: bool) -> String {
     let rows = std::iter::once(heading).chain(reports.iter().flat_map(Report::rows));
     let rows = rows.map(|row| row.into_iter().skip(usize::from(!names_servers)).collect());
     output::table(&rows.collect::<Vec<_>>())
-}
-
-fn label(access: Access) -> &'static str {
-    match access {
-        Access::Exclusive => "exclusive",
-        Access::Write => "write",
-        Access::Read => "read",
-    }
 }
 
 fn time_left(ttl: Duration) -> String {
