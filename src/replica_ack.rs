@@ -4,28 +4,33 @@ use crate::transport::AckRule;
 ///
 /// Replication is asynchronous, so a replica that is promoted may not have the lock and may grant
 /// it again. Unless this is set, one server needs no acknowledgement, and Sentinel and Cluster need
-/// [`One`](Self::One).
+/// [`OneIfAlive`](Self::OneIfAlive).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ReplicaAck {
     /// None: the master's word is enough.
     Off,
     /// One, unless a quorum of sentinels or the cluster says that the master has no replica alive.
-    One,
-    /// This many, whatever has become of the replicas. While fewer are in sync, no lock is granted.
+    ///
+    /// A grant that is made while none is alive can be lost. When the last replica dies, nothing is
+    /// granted or renewed until it is declared failed, so keep `down-after-milliseconds` or
+    /// `cluster-node-timeout` below two thirds of the watchdog timeout.
+    OneIfAlive,
+    /// This many, whatever has become of the replicas. While fewer are in sync, nothing is granted or
+    /// renewed, so holders lose their locks.
     AtLeast(usize),
     /// Every replica that the sentinels or the cluster have not declared failed. On one server: the
     /// most that this client has seen connected, and at least one.
-    All,
+    AllAlive,
 }
 
 impl ReplicaAck {
     pub(crate) fn rule(self) -> AckRule {
         match self {
             Self::Off => AckRule::Fixed(0),
-            Self::One => AckRule::OneIfAlive,
+            Self::OneIfAlive => AckRule::OneIfAlive,
             Self::AtLeast(count) => AckRule::Fixed(count),
-            Self::All => AckRule::AllAlive,
+            Self::AllAlive => AckRule::AllAlive,
         }
     }
 }

@@ -106,7 +106,7 @@ fn timing(mut builder: ClientBuilder, sections: &Sections) -> Result<ClientBuild
             .transpose()?
         {
             Some(false) => builder.replica_ack(ReplicaAck::Off),
-            _ if sections.lists_slaves()? => builder.replica_ack(ReplicaAck::One),
+            _ if sections.lists_slaves()? => builder.replica_ack(ReplicaAck::OneIfAlive),
             _ => builder,
         },
     )

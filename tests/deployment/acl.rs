@@ -92,7 +92,7 @@ async fn acknowledgement_by_all_replicas_of_one_server_needs_role() {
     );
     replica.replicate(master.port()).await;
     let url = add_user(&master, &[LOCKING, ACKNOWLEDGEMENT]).await;
-    let builder = patient(&url).replica_ack(ReplicaAck::All);
+    let builder = patient(&url).replica_ack(ReplicaAck::AllAlive);
     assert_fails(
         connect(builder.clone()).await.mutex("app:a").lock().await,
         "ROLE",

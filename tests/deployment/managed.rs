@@ -129,7 +129,7 @@ async fn a_hold_follows_an_address_that_is_moved_to_the_promoted_replica() {
     );
     new.replicate(old.port()).await;
     let address = Relay::to(&old);
-    let client = connect(patient(&address.url()).replica_ack(ReplicaAck::One)).await;
+    let client = connect(patient(&address.url()).replica_ack(ReplicaAck::OneIfAlive)).await;
     let guard = client.mutex("order").lock().await.unwrap();
 
     new.promote().await;

@@ -48,7 +48,7 @@ async fn a_grant_is_on_the_replica_before_it_is_returned() {
     let (replica, link) = &set.replicas[0];
     link.all()
         .delay(Direction::Both, Duration::from_millis(200));
-    let client = connect(patient(&set.master.url()).replica_ack(ReplicaAck::One)).await;
+    let client = connect(patient(&set.master.url()).replica_ack(ReplicaAck::OneIfAlive)).await;
     let _guard = client.mutex("order").lock().await.unwrap();
     assert!(replica.exists("order").await);
 }
@@ -58,7 +58,7 @@ async fn acquires_that_were_not_acknowledged_leave_no_count_behind() {
     let set = Replicated::start(1).await;
     let (replica, url) = (&set.replicas[0].0, set.master.url());
     let owner = redisson_locks::Owner::new();
-    let lock = connect(needing(&url, ReplicaAck::One))
+    let lock = connect(needing(&url, ReplicaAck::OneIfAlive))
         .await
         .mutex("order")
         .owned_by(&owner);
@@ -92,12 +92,16 @@ async fn with_one_of_two_replicas_cut_off_only_the_rules_that_need_both_fail() {
     let set = Replicated::start(2).await;
     let url = set.master.url();
     set.cut_off(1);
-    for ack in [ReplicaAck::All, ReplicaAck::AtLeast(2)] {
+    for ack in [ReplicaAck::AllAlive, ReplicaAck::AtLeast(2)] {
         let client = connect(needing(&url, ack)).await;
         assert_fails(client.mutex("order").try_lock().await, "of 2 replicas");
         no_keys_remain(&set.master).await;
     }
-    for ack in [ReplicaAck::One, ReplicaAck::AtLeast(1), ReplicaAck::Off] {
+    for ack in [
+        ReplicaAck::OneIfAlive,
+        ReplicaAck::AtLeast(1),
+        ReplicaAck::Off,
+    ] {
         let client = connect(patient(&url).replica_ack(ack)).await;
         client
             .mutex("order")
@@ -109,7 +113,7 @@ async fn with_one_of_two_replicas_cut_off_only_the_rules_that_need_both_fail() {
             .unwrap();
     }
     set.heal(1);
-    let client = connect(patient(&url).replica_ack(ReplicaAck::All)).await;
+    let client = connect(patient(&url).replica_ack(ReplicaAck::AllAlive)).await;
     let _guard = client.mutex("order").try_lock().await.unwrap();
     assert!(set.replicas[1].0.exists("order").await);
 }
@@ -117,7 +121,7 @@ async fn with_one_of_two_replicas_cut_off_only_the_rules_that_need_both_fail() {
 #[tokio::test]
 async fn concurrent_acquires_share_a_wait_and_do_not_stall_a_release() {
     let set = Replicated::start(1).await;
-    let client = connect(patient(&set.master.url()).replica_ack(ReplicaAck::One)).await;
+    let client = connect(patient(&set.master.url()).replica_ack(ReplicaAck::OneIfAlive)).await;
     let guard = client.mutex("held").lock().await.unwrap();
     set.cut_off(0);
     let waits_before = set.master.calls("wait").await;
@@ -143,7 +147,7 @@ async fn concurrent_acquires_share_a_wait_and_do_not_stall_a_release() {
 async fn a_grant_that_is_resent_on_a_new_connection_still_needs_the_replica() {
     let set = Replicated::start(1).await;
     let relay = Relay::to(&set.master);
-    let lock = connect(needing(&relay.url(), ReplicaAck::One))
+    let lock = connect(needing(&relay.url(), ReplicaAck::OneIfAlive))
         .await
         .mutex("order");
     set.cut_off(0);
@@ -161,7 +165,7 @@ async fn a_grant_that_is_resent_on_a_new_connection_still_needs_the_replica() {
 #[tokio::test]
 async fn a_grant_whose_script_had_to_be_loaded_again_still_needs_the_replica() {
     let set = Replicated::start(1).await;
-    let lock = connect(needing(&set.master.url(), ReplicaAck::One))
+    let lock = connect(needing(&set.master.url(), ReplicaAck::OneIfAlive))
         .await
         .mutex("order");
     lock.lock().await.unwrap().unlock().await.unwrap();
@@ -173,7 +177,7 @@ async fn a_grant_whose_script_had_to_be_loaded_again_still_needs_the_replica() {
 #[tokio::test]
 async fn a_hand_over_still_needs_the_replica() {
     let set = Replicated::start(1).await;
-    let lock = connect(needing(&set.master.url(), ReplicaAck::One))
+    let lock = connect(needing(&set.master.url(), ReplicaAck::OneIfAlive))
         .await
         .mutex("order");
     let guard = lock.lock().await.unwrap();
@@ -198,7 +202,7 @@ async fn a_hand_over_still_needs_the_replica() {
 async fn a_lease_that_only_the_master_has_is_not_relied_on_when_it_is_asked_for_again() {
     let set = Replicated::start(1).await;
     let relay = Relay::to(&set.master);
-    let builder = needing(&relay.url(), ReplicaAck::One).response_timeout(WATCHDOG / 4);
+    let builder = needing(&relay.url(), ReplicaAck::OneIfAlive).response_timeout(WATCHDOG / 4);
     let guard = connect(builder)
         .await
         .mutex("order")
