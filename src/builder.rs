@@ -61,6 +61,7 @@ impl ClientBuilder {
 
     /// The lease of a lock that has no fixed one, renewed every third of this. It is also how long
     /// a crashed holder blocks others. The default is 30 s, as in Java, and the least is 30 ms.
+    /// If Java shares a [read lock](crate::RwLock), this must be no longer than Java's.
     pub fn watchdog_timeout(mut self, timeout: Duration) -> Self {
         self.engine.watchdog_timeout = timeout;
         self
@@ -109,15 +110,16 @@ impl ClientBuilder {
         self
     }
 
-    /// Trusts the certificate authorities in `pem`, and not the system's. The URL must ask for TLS.
+    /// Trusts the certificate authorities in `pem`, and not the system's. It needs the feature
+    /// `tls`, and a URL that asks for TLS.
     #[cfg(feature = "tls")]
     pub fn tls_ca(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.transport.tls.authorities = Some(pem.into());
         self
     }
 
-    /// Presents a client certificate: its chain and its unencrypted key, both in PEM. The URL must
-    /// ask for TLS.
+    /// Presents a client certificate: its chain and its unencrypted key, both in PEM. It needs the
+    /// feature `tls`, and a URL that asks for TLS.
     #[cfg(feature = "tls")]
     pub fn tls_identity(
         mut self,

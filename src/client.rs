@@ -16,8 +16,9 @@ use crate::{
 /// one client for each deployment. Locks and guards keep it alive; the last to go finishes the
 /// pending releases and closes the sockets.
 ///
-/// A lock's name is its key in Redis, and may be any text of 1 to 4,096 bytes. Making a lock does no
-/// I/O, so a name that cannot be used is reported by the lock's first operation.
+/// A lock's key in Redis is its name, after any [name mapper](ClientBuilder::name_mapper), and may be
+/// any text of 1 to 4,096 bytes. Making a lock does no I/O, so a name that cannot be used is reported by
+/// the lock's first operation.
 ///
 /// ```no_run
 /// # async fn example() -> redisson_locks::Result<()> {
@@ -54,17 +55,24 @@ impl Client {
     /// |---|---|
     /// | One server | `redis://[[user]:password@]host[:port][/database]` |
     /// | A Unix socket | `redis+unix:///path[?db=database]` |
-    /// | Sentinel | `redis-sentinel://host[:port][/database]?sentinelServiceName=name[&node=host:port]…` |
-    /// | Cluster | `redis-cluster://host[:port][?node=host:port]…` |
+    /// | Sentinel | `redis-sentinel://[[user]:password@]host[:port][/database]?sentinelServiceName=name[&node=host:port]…` |
+    /// | Cluster | `redis-cluster://[[user]:password@]host[:port][?node=host:port]…` |
     ///
     /// `rediss` in place of `redis` asks for TLS, which needs the feature `tls`. `valkey` and
-    /// `valkeys` mean the same. Sentinels get no credentials but `sentinelUsername` and
-    /// `sentinelPassword`. Special characters in a password must be percent-encoded.
+    /// `valkeys` mean the same. Special characters in a password must be percent-encoded.
+    ///
+    /// Under Sentinel the hosts are sentinels, on port 26379 by default, and the login is the
+    /// master's: `redis-sentinel://:secret@s1?sentinelServiceName=mymaster&node=s2&node=s3`. Give the
+    /// sentinels' own as `&sentinelPassword=…`, with `&sentinelUsername=…` for an ACL user.
+    ///
+    /// With the feature `redisson-config`, `ClientBuilder::from_redisson_file` takes the place of a URL.
     pub fn builder(url: impl AsRef<str>) -> ClientBuilder {
         ClientBuilder::new(Deployment::from_url(url.as_ref()).map_err(Error::invalid))
     }
 
-    /// The reentrant lock: Java's `getLock(name)`.
+    /// The reentrant lock: Java's `getLock(name)`. A task is not an owner, as a Java thread is, so one
+    /// that locks it twice waits for itself unless it uses [`Lock::owned_by`] or
+    /// [`Guard::reenter`](crate::Guard::reenter).
     pub fn mutex(&self, name: impl Into<String>) -> Lock {
         self.lock_of(mutex::Mutex {
             name: self.key(name),
@@ -117,6 +125,9 @@ impl Client {
     /// One lock on 1 to 1,000 values within a group, taken all at once or not at all: Java's
     /// `getMultiLock(group, values)` under `StringCodec`. Two such locks exclude each other if they
     /// have a value in common, and an owner re-enters only the very same set.
+    ///
+    /// Under any other codec, Redisson's default included, Java and Rust can hold one value at once.
+    /// A client made from Redisson's YAML then refuses this lock; one made from a URL cannot tell.
     pub fn group_mutex(
         &self,
         group: impl Into<String>,
@@ -203,7 +214,7 @@ impl Client {
         self.engine.force_unlock(key).await
     }
 
-    /// The deployment as errors name it, without credentials.
+    /// The deployment as errors name it, without credentials. It is for people, and its wording may change.
     pub fn server(&self) -> String {
         self.engine.transport.layout().to_string()
     }
@@ -218,7 +229,7 @@ impl Client {
     /// response timeouts.
     ///
     /// A lock whose guard is alive is not freed, because its work may still be running. It is no
-    /// longer renewed, and the guard can still release it.
+    /// longer renewed, and the guard can still release it, though `unlock` then gives [`Error::Lost`].
     ///
     /// # Cancel safety
     ///

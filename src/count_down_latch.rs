@@ -44,6 +44,10 @@ impl CountDownLatch {
 
     /// Shuts an open latch with a count of at least 1, and says whether it was open.
     /// Like a grant, it waits for [replicas](crate::ReplicaAck).
+    ///
+    /// # Errors
+    ///
+    /// See [`CountDownLatch`](Self#errors).
     pub async fn try_set_count(&self, count: u32) -> Result<bool> {
         self.target
             .check_count("a latch's count", count, u32::MAX)?;
@@ -55,6 +59,10 @@ impl CountDownLatch {
     }
 
     /// Lowers the count by one, unless it is zero, and gives what remains.
+    ///
+    /// # Errors
+    ///
+    /// See [`CountDownLatch`](Self#errors).
     pub async fn count_down(&self) -> Result<u64> {
         Ok(self
             .target
@@ -65,6 +73,10 @@ impl CountDownLatch {
     }
 
     /// The count that remains.
+    ///
+    /// # Errors
+    ///
+    /// See [`CountDownLatch`](Self#errors).
     pub async fn count(&self) -> Result<u64> {
         Ok(self
             .target
@@ -76,20 +88,33 @@ impl CountDownLatch {
 
     /// Waits until the latch is open. An opening is missed if the latch is set again before the
     /// waiter has looked.
+    ///
+    /// # Errors
+    ///
+    /// See [`CountDownLatch`](Self#errors).
     pub fn wait(&self) -> impl Future<Output = Result<()>> + Send + 'static + use<> {
         self.try_wait_for(Duration::MAX)
     }
 
     /// Waits for `wait`, and gives [`Busy`](crate::Error::Busy) if the latch is still shut.
+    ///
+    /// # Errors
+    ///
+    /// See [`CountDownLatch`](Self#errors).
     pub fn try_wait_for(
         &self,
         wait: Duration,
     ) -> impl Future<Output = Result<()>> + Send + 'static + use<> {
         let target = self.target.clone();
-        async move { target.wait_for_zero(&Patience::of(wait)).await }
+        // Boxed like an acquire, so that both are `Unpin`.
+        Box::pin(async move { target.wait_for_zero(&Patience::of(wait)).await })
     }
 
     /// Opens the latch at once, and says whether it was shut.
+    ///
+    /// # Errors
+    ///
+    /// See [`CountDownLatch`](Self#errors).
     pub async fn delete(&self) -> Result<bool> {
         Ok(self
             .target

@@ -6,6 +6,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why an operation failed. The message names the lock, the server and the cause, and never a
 /// password.
 ///
+/// `name` is the key in Redis, or a MultiLock's keys joined by commas. `server`, `cause` and the
+/// message are for people, and their wording may change.
+///
 /// ```no_run
 /// # async fn example(lock: redisson_locks::Lock) -> redisson_locks::Result<()> {
 /// use redisson_locks::Error;
@@ -20,7 +23,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// Another owner had the lock for as long as the caller would wait.
+    /// The wait ended while another owner had the lock, too few permits were free, or the latch was shut.
     #[error("lock {name:?} on {server} is busy")]
     #[non_exhaustive]
     Busy {

@@ -47,7 +47,7 @@ impl ExpirableSemaphore {
         }
     }
 
-    /// Holds permits for `lease` at most, with no renewal, like
+    /// Gives each acquire a fixed lease, which the watchdog does not renew, like
     /// [`Lock::with_lease`](crate::Lock::with_lease).
     pub fn with_lease(mut self, lease: Duration) -> Self {
         self.lease = Some(lease);
@@ -60,6 +60,10 @@ impl ExpirableSemaphore {
     }
 
     /// Waits for `permits` permits for as long as it takes. This client's waiters go in turn.
+    ///
+    /// # Errors
+    ///
+    /// See [`ExpirableSemaphore`](Self#errors).
     pub fn acquire(
         &self,
         permits: u32,
@@ -68,6 +72,10 @@ impl ExpirableSemaphore {
     }
 
     /// Makes one attempt, ahead of this client's waiters. Too few give [`Busy`](crate::Error::Busy).
+    ///
+    /// # Errors
+    ///
+    /// See [`ExpirableSemaphore`](Self#errors).
     pub fn try_acquire(
         &self,
         permits: u32,
@@ -76,6 +84,10 @@ impl ExpirableSemaphore {
     }
 
     /// Waits for `permits` permits for `wait`, and then gives [`Busy`](crate::Error::Busy).
+    ///
+    /// # Errors
+    ///
+    /// See [`ExpirableSemaphore`](Self#errors).
     pub fn try_acquire_for(
         &self,
         permits: u32,
@@ -100,11 +112,19 @@ impl ExpirableSemaphore {
     }
 
     /// Gives the semaphore its permits unless it exists, and says whether it did.
+    ///
+    /// # Errors
+    ///
+    /// See [`ExpirableSemaphore`](Self#errors).
     pub async fn try_set_permits(&self, permits: u32) -> Result<bool> {
         self.free_permits().try_set_permits(permits).await
     }
 
     /// Sets the number of permits, free and held together.
+    ///
+    /// # Errors
+    ///
+    /// See [`ExpirableSemaphore`](Self#errors).
     pub async fn set_permits(&self, permits: u32) -> Result<()> {
         self.target
             .check_count("the number of permits", permits, MAX_PERMITS)?;
@@ -115,16 +135,28 @@ impl ExpirableSemaphore {
     }
 
     /// Adds free permits, and wakes waiters.
+    ///
+    /// # Errors
+    ///
+    /// See [`ExpirableSemaphore`](Self#errors).
     pub async fn add_permits(&self, permits: u32) -> Result<()> {
         self.free_permits().add_permits(permits).await
     }
 
     /// Removes permits without waiting for them. If too few are free, later releases pay the debt.
+    ///
+    /// # Errors
+    ///
+    /// See [`ExpirableSemaphore`](Self#errors).
     pub async fn remove_permits(&self, permits: u32) -> Result<()> {
         self.free_permits().remove_permits(permits).await
     }
 
     /// The free permits, those that have expired included. It is below zero while there is a debt.
+    ///
+    /// # Errors
+    ///
+    /// See [`ExpirableSemaphore`](Self#errors).
     pub async fn available_permits(&self) -> Result<i64> {
         self.target
             .read(expirable::count_free(&self.target.counter))
@@ -132,6 +164,10 @@ impl ExpirableSemaphore {
     }
 
     /// The permits that are held.
+    ///
+    /// # Errors
+    ///
+    /// See [`ExpirableSemaphore`](Self#errors).
     pub async fn acquired_permits(&self) -> Result<u64> {
         self.target
             .read(expirable::count_held(&self.target.counter))
@@ -141,6 +177,10 @@ impl ExpirableSemaphore {
 
     /// Releases the permit with this [id](ExpirablePermit::ids), whoever holds it, and says whether
     /// it was held. A holder in Rust finds it lost at its next renewal.
+    ///
+    /// # Errors
+    ///
+    /// See [`ExpirableSemaphore`](Self#errors).
     pub async fn force_release(&self, id: &str) -> Result<bool> {
         let is_hex = id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         let id = u128::from_str_radix(id, 16).ok().filter(|_| is_hex);
@@ -160,6 +200,10 @@ impl ExpirableSemaphore {
     }
 
     /// Deletes the semaphore with its held permits, and says whether it existed.
+    ///
+    /// # Errors
+    ///
+    /// See [`ExpirableSemaphore`](Self#errors).
     pub async fn delete(&self) -> Result<bool> {
         Ok(self
             .target

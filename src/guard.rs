@@ -14,7 +14,8 @@ use crate::engine::multi::MultiEntry;
 /// The guard is told before that can happen, by its own clock.
 ///
 /// Dropping the guard releases the lock in the background, which needs a running runtime. Before a
-/// process exits, call [`unlock`](Self::unlock) or [`Client::close`](crate::Client::close).
+/// process exits, call [`unlock`](Self::unlock), or drop the guard and then call
+/// [`Client::close`](crate::Client::close).
 ///
 /// ```no_run
 /// # async fn rebuild_index() {}
@@ -67,7 +68,7 @@ impl Guard {
     ///
     /// [`Lost`](crate::Error::Lost) if the hold had ended before, so that the work may have
     /// overlapped another holder's. [`Redis`](crate::Error::Redis) if the release was not
-    /// confirmed: it is then retried in the background, and the lock is no longer renewed.
+    /// confirmed. The last guard's is then retried in the background, and the lock is no longer renewed.
     ///
     /// # Cancel safety
     ///
@@ -101,6 +102,9 @@ impl Guard {
     /// Succeeds while the hold can be relied on. It reads the clock and does no I/O, so it is cheap
     /// enough to call before every step that needs the lock.
     ///
+    /// A key that is deleted, or lost in a failover, is noticed at the next renewal. Under a fixed
+    /// lease it is noticed only by `extend`, `reenter` or `unlock`.
+    ///
     /// # Errors
     ///
     /// [`Lost`](crate::Error::Lost), with the cause. A loss is final.
@@ -108,8 +112,8 @@ impl Guard {
         either!(&self.held, entry => entry.check())
     }
 
-    /// Completes once the hold protects nothing any more: when it is lost, or, if the future
-    /// outlives the guards, when they have gone.
+    /// Completes when the hold is lost. A future that outlives this guard also completes on the
+    /// release: no sooner than this guard goes, and no later than the hold's last.
     ///
     /// # Cancel safety
     ///
@@ -170,6 +174,9 @@ impl Guard {
 
     /// For a fenced lock, a number that is larger than any earlier holder's. Storage that refuses
     /// writes with a smaller token than it has seen is safe even from a holder that was paused.
+    ///
+    /// It is `None` for other kinds, and a re-entry keeps it. Java must use `getFencedLock` too. Tokens
+    /// can repeat if a failover loses the counter's last increments, or if the counter is deleted.
     pub fn fencing_token(&self) -> Option<u64> {
         either!(&self.held, entry => entry.token())
     }

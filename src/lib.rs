@@ -21,6 +21,23 @@
 //!
 //! Each acquire has an owner of its own, so two tasks exclude each other as they do with
 //! [`tokio::sync::Mutex`]. To re-enter, name an [`Owner`] or call [`Guard::reenter`].
+//!
+//! # Limits
+//!
+//! - A process that is paused can act after its lease has ended. Writes that must be safe need a
+//!   [fencing token](Guard::fencing_token).
+//! - A master that fails over can lose a grant. [`ReplicaAck`] narrows that gap, and
+//!   [`MultiLock::all`] on independent masters survives the failover of any one.
+//! - All parties must use the same name, kind of lock and masters.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `tls` | `rediss://` URLs, through rustls |
+//! | `redisson-config` | `ClientBuilder::from_redisson_file`, for the YAML that the Java services use |
+//! | `metrics` | Counters, histograms and gauges through the `metrics` crate |
+//! | `cli` | The command `rlock` |
 
 mod builder;
 mod client;

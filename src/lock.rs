@@ -38,8 +38,9 @@ impl Lock {
         self
     }
 
-    /// Holds for `lease` at most, with no renewal. The range is 3 ms to 3,650 days. The guard counts
-    /// as lost a little sooner, by 1% + 2 ms, to allow for the server's clock.
+    /// Gives each acquire a fixed lease of 3 ms to 3,650 days, which the watchdog does not renew.
+    /// [`Guard::extend`], a re-entry or a minimum hold can lengthen it. The guard counts as lost a
+    /// little sooner, by 1% + 2 ms, to allow for the server's clock.
     pub fn with_lease(mut self, lease: Duration) -> Self {
         self.spec.lease = Some(lease);
         self
@@ -89,15 +90,16 @@ impl Lock {
 
     /// Waits for the lock for `wait`, counted from the first poll. Zero is one attempt, and
     /// [`Duration::MAX`] has no end. An attempt that is under way when the time is up is seen
-    /// through, which can take one [response timeout](crate::ClientBuilder::response_timeout) more.
+    /// through, which can take one [response timeout](crate::ClientBuilder::response_timeout) more,
+    /// or several for a lock with an [owner](Self::owned_by).
     ///
     /// # Errors
     ///
     /// - [`Busy`](crate::Error::Busy) if another owner still has the lock.
     /// - [`Redis`](crate::Error::Redis) at once if the server refuses the request, and at the end of
-    ///   the wait if it still cannot be reached.
-    /// - [`InvalidInput`](crate::Error::InvalidInput) for a name or lease that cannot be used, or a
-    ///   key of another type.
+    ///   the wait if it still cannot be reached or too few [replicas](crate::ReplicaAck) acknowledge.
+    /// - [`InvalidInput`](crate::Error::InvalidInput) for a name, lease or minimum hold that cannot
+    ///   be used, a key of another type, or re-entry into a kind that is not reentrant.
     /// - [`Lost`](crate::Error::Lost) if the owner still has a guard of a hold that is gone.
     /// - [`Closed`](crate::Error::Closed) if the client is closed.
     ///
@@ -116,19 +118,21 @@ impl Lock {
         )
     }
 
-    /// Reads the holders, their counts and the time left from the master.
+    /// Reads the holders, their counts and the time left from the master. The reentrant,
+    /// non-reentrant, fair, fenced and spin locks share one format, so it cannot tell them apart.
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](crate::Error::InvalidInput) if the key is not a lock of this kind,
+    /// [`InvalidInput`](crate::Error::InvalidInput) if the key has another format than this kind's,
     /// [`Redis`](crate::Error::Redis) and [`Closed`](crate::Error::Closed).
     pub async fn inspect(&self) -> Result<LockStatus> {
         self.spec.target.inspect().await
     }
 
-    /// Frees the lock whoever holds it, wakes its waiters, and says whether it was held.
+    /// Frees the lock whoever holds it, wakes its waiters, and says whether it was held. A side of a
+    /// read-write lock frees it only if it is held in that mode.
     ///
-    /// This breaks exclusion: the holder goes on until its next renewal finds the lock gone.
+    /// This breaks exclusion: the holder goes on until its next renewal, or to the end of a fixed lease.
     ///
     /// # Errors
     ///

@@ -12,8 +12,9 @@ use crate::{Guard, Lock, Result};
 ///
 /// Once granted, a name stays held while at least half of its masters, rounded up, confirm it. Under
 /// the watchdog, a master that comes back empty is locked again. The order of the members does not
-/// matter. Their lease and owner, which must agree, are the MultiLock's. Members that share a name but
-/// differ in kind, or in a group's values, count as different names.
+/// matter. Their lease, minimum hold and owner, which must agree, are the MultiLock's. Members that
+/// share a name but differ in kind, or in a group's values, count as different names. Closing
+/// the client of any member fails an acquire, and loses a hold that has that member.
 ///
 /// ```no_run
 /// # use redisson_locks::{Client, MultiLock};
@@ -31,12 +32,14 @@ pub struct MultiLock {
 
 impl MultiLock {
     /// A lock that needs every member: Java's `getMultiLock`. It cannot be taken while a master is
-    /// down, but a hold outlives the failover of any one.
+    /// down. A name that is on two or more independent masters outlives the failover of any one. A name
+    /// on one master has no such margin, and the MultiLock is lost with any of its names.
     ///
     /// # Errors
     ///
     /// [`InvalidInput`](crate::Error::InvalidInput) if there are no members, if one name is there
-    /// twice on one master, or if the members differ in lease, in owner or in being fenced.
+    /// twice on one master, or if the members differ in lease, in minimum hold, in owner or in
+    /// being fenced.
     pub fn all(members: impl IntoIterator<Item = Lock>) -> Result<Self> {
         Self::new(Rule::All, members)
     }

@@ -8,7 +8,8 @@ use crate::engine::meter::HoldMeter;
 /// nothing to renew and no loss to be told of.
 ///
 /// Dropping it releases them in the background, which needs a running runtime. Before a process
-/// exits, call [`release`](Self::release) or [`Client::close`](crate::Client::close).
+/// exits, call [`release`](Self::release), or drop it and then call
+/// [`Client::close`](crate::Client::close).
 ///
 /// ```no_run
 /// # async fn example(exports: redisson_locks::Semaphore) -> redisson_locks::Result<()> {
@@ -34,8 +35,10 @@ impl Permit {
     /// # Errors
     ///
     /// [`Redis`](crate::Error::Redis) if the release could not be sent: it is then retried in the
-    /// background for ten minutes. [`OutcomeUnknown`](crate::Error::OutcomeUnknown) if its reply was
-    /// lost: it is not resent, since that could create permits.
+    /// background for ten minutes, or once more if the client is closed.
+    /// [`OutcomeUnknown`](crate::Error::OutcomeUnknown) if its reply was lost: it is not resent, since
+    /// that could create permits. [`InvalidInput`](crate::Error::InvalidInput) if the key holds other
+    /// data or the count would pass [`i32::MAX`]: the permits are then not returned.
     ///
     /// # Cancel safety
     ///

@@ -8,6 +8,9 @@ use crate::Lock;
 /// As in `tokio::sync`, a waiting writer keeps new readers out, so a task that reads twice must do
 /// it as one owner. Java's readers are let in regardless.
 ///
+/// Java's readers can cut the lock's TTL back to their `lockWatchdogTimeout`. That must be no shorter
+/// than this client's watchdog timeout, or the key can expire under a reader that has not been told.
+///
 /// ```no_run
 /// # async fn example(client: redisson_locks::Client) -> redisson_locks::Result<()> {
 /// let (prices, owner) = (client.rw_lock("prices"), redisson_locks::Owner::new());

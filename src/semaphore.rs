@@ -49,6 +49,11 @@ impl Semaphore {
     }
 
     /// Waits for `permits` permits for as long as it takes. This client's waiters go in turn.
+    ///
+    /// # Errors
+    ///
+    /// See [`Semaphore`](Self#errors). After [`OutcomeUnknown`](crate::Error::OutcomeUnknown), which ends
+    /// the wait, the permits may be gone for good.
     pub fn acquire(
         &self,
         permits: u32,
@@ -57,6 +62,11 @@ impl Semaphore {
     }
 
     /// Makes one attempt, ahead of this client's waiters. Too few give [`Busy`](crate::Error::Busy).
+    ///
+    /// # Errors
+    ///
+    /// See [`Semaphore`](Self#errors). After [`OutcomeUnknown`](crate::Error::OutcomeUnknown), which ends
+    /// the wait, the permits may be gone for good.
     pub fn try_acquire(
         &self,
         permits: u32,
@@ -65,6 +75,11 @@ impl Semaphore {
     }
 
     /// Waits for `permits` permits for `wait`, and then gives [`Busy`](crate::Error::Busy).
+    ///
+    /// # Errors
+    ///
+    /// See [`Semaphore`](Self#errors). After [`OutcomeUnknown`](crate::Error::OutcomeUnknown), which ends
+    /// the wait, the permits may be gone for good.
     pub fn try_acquire_for(
         &self,
         permits: u32,
@@ -79,6 +94,10 @@ impl Semaphore {
     }
 
     /// Gives the semaphore its permits unless it exists, and says whether it did.
+    ///
+    /// # Errors
+    ///
+    /// See [`Semaphore`](Self#errors).
     pub async fn try_set_permits(&self, permits: u32) -> Result<bool> {
         self.target
             .check_count("the number of permits", permits, MAX_PERMITS)?;
@@ -90,16 +109,28 @@ impl Semaphore {
     }
 
     /// Adds free permits, and wakes waiters. This also releases permits that were taken elsewhere.
+    ///
+    /// # Errors
+    ///
+    /// See [`Semaphore`](Self#errors).
     pub async fn add_permits(&self, permits: u32) -> Result<()> {
         self.target.add_permits(permits.into()).await
     }
 
     /// Removes permits without waiting for them. If too few are free, later releases pay the debt.
+    ///
+    /// # Errors
+    ///
+    /// See [`Semaphore`](Self#errors).
     pub async fn remove_permits(&self, permits: u32) -> Result<()> {
         self.target.add_permits(-i64::from(permits)).await
     }
 
     /// Removes all the free permits, and says how many there were.
+    ///
+    /// # Errors
+    ///
+    /// See [`Semaphore`](Self#errors).
     pub async fn drain_permits(&self) -> Result<u64> {
         Ok(self
             .target
@@ -110,11 +141,19 @@ impl Semaphore {
     }
 
     /// The free permits. It is below zero while there is a debt.
+    ///
+    /// # Errors
+    ///
+    /// See [`Semaphore`](Self#errors).
     pub async fn available_permits(&self) -> Result<i64> {
         self.target.read(self.target.counter.read()).await
     }
 
     /// Deletes the key, and says whether it existed. A permit that is released later creates it anew.
+    ///
+    /// # Errors
+    ///
+    /// See [`Semaphore`](Self#errors).
     pub async fn delete(&self) -> Result<bool> {
         Ok(self
             .target

@@ -23,7 +23,10 @@ type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl ClientBuilder {
     /// Begins a client from a Redisson YAML file, or from a Spring `application.yml` that embeds or
-    /// names one. Settings made on the builder afterwards replace the file's.
+    /// names one. Settings made on the builder afterwards replace the file's. It needs the feature
+    /// `redisson-config`.
+    ///
+    /// `checkLockSyncedSlaves: false` sets [`ReplicaAck::Off`](crate::ReplicaAck::Off).
     ///
     /// ```no_run
     /// # async fn example() -> redisson_locks::Result<()> {

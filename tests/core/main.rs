@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod auto_traits;
 mod bad_input;
 mod clean_up;
 mod exclusion;
