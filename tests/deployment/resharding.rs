@@ -114,7 +114,7 @@ async fn a_redirect_by_host_name_finds_the_master_that_is_known_by_its_address()
     // A master that is not known would need a replica, and this one has none.
     let _migration = cluster.begin_migration("order", target).await;
     let _guard = lock.try_lock().await.unwrap();
-    assert!(target.exists("order").await);
+    assert_eq!(target.keys().await, ["order"]);
 }
 
 #[tokio::test]
