@@ -2,13 +2,13 @@
 --
 -- KEYS   lock, a fair lock's queue and deadlines
 -- ARGV   channel, a read-write lock's channel
--- Reply  {1} freed; {0} it was free
+-- Reply  1 freed; 0 it was free
 local lock, queue, deadlines = KEYS[1], KEYS[2], KEYS[3]
 local channel, rw_channel = ARGV[1], ARGV[2]
 
 local mode = recognise(lock)
 if not mode then
-  return {0}
+  return 0
 end
 if mode == 'exclusive' then
   wake(channel, purge(queue, deadlines, now()))
@@ -17,4 +17,4 @@ else
   publish(rw_channel, mode == 'write' and '1' or '0')
 end
 redis.call('del', lock)
-return {1}
+return 1

@@ -2,7 +2,7 @@
 --
 -- KEYS   counter, held permits
 -- ARGV   lease in ms, channel, then each permit's id
--- Reply  {1} granted; {0, time until the first permit expires} or {0} refused
+-- Reply  1 granted; {0, time until the first permit expires} or 0 refused
 local counter, held = KEYS[1], KEYS[2]
 local lease, channel, permits = ARGV[1], ARGV[2], {unpack(ARGV, 3)}
 
@@ -13,7 +13,7 @@ if not all_live(held, permits) then
   reclaim(counter, held, channel, #permits - math.min(read_counter(counter) or 0, 0))
   if (read_counter(counter) or 0) < #permits then
     local first_deadline = tonumber(redis.call('zrange', held, 0, 0, 'withscores')[2] or NEVER)
-    return first_deadline < NEVER and {0, math.max(first_deadline - now(), 0)} or {0}
+    return first_deadline < NEVER and {0, math.max(first_deadline - now(), 0)} or 0
   end
   redis.call('decrby', counter, #permits)
 end
@@ -23,4 +23,4 @@ local ttl = redis.call('pttl', counter)
 if ttl > 0 then
   redis.call('pexpire', held, digits(ttl))
 end
-return {1}
+return 1

@@ -2,12 +2,12 @@
 --
 -- KEYS   held permits
 -- ARGV   lease in ms, then each permit's id
--- Reply  {1} renewed; {0} some permit is gone or has expired
+-- Reply  1 renewed; 0 some permit is gone or has expired
 local held = KEYS[1]
 local lease, permits = ARGV[1], {unpack(ARGV, 2)}
 
 if not all_live(held, permits) then
-  return {0}
+  return 0
 end
 raise_deadlines(held, permits, lease)
-return {1}
+return 1

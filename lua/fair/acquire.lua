@@ -3,13 +3,13 @@
 --
 -- KEYS   lock, queue, deadlines
 -- ARGV   field, lease in ms, allowance in ms (0 not to queue), channel prefix
--- Reply  {1} granted; {0, when to try again} refused
+-- Reply  1 granted; {0, when to try again} refused
 local lock, queue, deadlines = KEYS[1], KEYS[2], KEYS[3]
 local field, lease, allowance, channel = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 
 if redis.call('hexists', lock, field) == 1 then
   raise_ttl(lock, lease)
-  return {1}
+  return 1
 end
 local time, ttl = now(), redis.call('pttl', lock)
 local free_at = time + math.max(ttl, 0)
@@ -30,7 +30,7 @@ if ttl == -2 and (not head or head == field) then
   leave_queue(queue, deadlines, field, allowance)
   redis.call('hset', lock, field, '1')
   redis.call('pexpire', lock, lease)
-  return {1}
+  return 1
 end
 if not position and allowance > 0 then
   redis.call('zadd', deadlines, deadline_behind(redis.call('lindex', queue, -1)), field)

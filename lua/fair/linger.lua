@@ -2,12 +2,12 @@
 --
 -- KEYS   lock, queue, deadlines
 -- ARGV   field, the field that takes its place, time left in ms, channel prefix
--- Reply  {1} done; {0} the field is gone
+-- Reply  1 done; 0 the field is gone
 local lock, queue, deadlines = KEYS[1], KEYS[2], KEYS[3]
 local field, stand_in, time_left, channel = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 
 if not linger(lock, field, stand_in, time_left) then
-  return {0}
+  return 0
 end
 wake(channel, purge(queue, deadlines, now()))
-return {1}
+return 1

@@ -2,7 +2,7 @@
 --
 -- KEYS   lock, queue, deadlines
 -- ARGV   field, the allowance that it queued with in ms, channel prefix
--- Reply  {1} released; {0} the field did not hold the lock
+-- Reply  1 released; 0 the field did not hold the lock
 local lock, queue, deadlines = KEYS[1], KEYS[2], KEYS[3]
 local field, allowance, channel = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 
@@ -12,4 +12,4 @@ local head = purge(queue, deadlines, now())
 if redis.call('exists', lock) == 0 then
   wake(channel, head)
 end
-return {released}
+return released

@@ -2,7 +2,7 @@
 --
 -- KEYS   lock, token counter
 -- ARGV   the old field, the new field, its lease in ms
--- Reply  {1, token} the new field holds the lock; {0} neither field does
+-- Reply  {1, token} the new field holds the lock; 0 neither field does
 local lock, counter = KEYS[1], KEYS[2]
 local predecessor, successor, lease = ARGV[1], ARGV[2], ARGV[3]
 
@@ -15,4 +15,4 @@ if redis.call('hexists', lock, predecessor) == 1 then
 elseif redis.call('hexists', lock, successor) == 1 then
   return {1, current_token(counter)}
 end
-return {0}
+return 0

@@ -2,7 +2,7 @@
 --
 -- KEYS   group
 -- ARGV   field, lease in ms, then each value's digest
--- Reply  {1} granted; {0, time to the last of the holders' deadlines} refused
+-- Reply  1 granted; {0, time to the last of the holders' deadlines} refused
 local group = KEYS[1]
 local field, lease, digests = ARGV[1], ARGV[2], {unpack(ARGV, 3)}
 
@@ -33,4 +33,4 @@ for _, digest in ipairs(digests) do
   end
 end
 raise_deadlines(group, digests, field, lease)
-return {1}
+return 1

@@ -2,7 +2,7 @@
 --
 -- KEYS   group
 -- ARGV   channel, then each value's digest
--- Reply  {1} some value was held; {0} none was
+-- Reply  1 some value was held; 0 none was
 local group = KEYS[1]
 local channel, digests = ARGV[1], {unpack(ARGV, 2)}
 
@@ -17,4 +17,4 @@ end
 if freed == 1 then
   publish(channel, '0')
 end
-return {freed}
+return freed

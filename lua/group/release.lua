@@ -2,7 +2,7 @@
 --
 -- KEYS   group
 -- ARGV   field, channel, then each value's digest
--- Reply  {1, subscribers} all were released; {0} some were no longer the field's
+-- Reply  {1, subscribers} all were released; 0 some were no longer the field's
 local group = KEYS[1]
 local field, channel, digests = ARGV[1], ARGV[2], {unpack(ARGV, 3)}
 
@@ -19,4 +19,4 @@ for _, digest in ipairs(held) do
   evict(group, digest, field)
 end
 local subscribers = #held > 0 and publish(channel, '0')
-return #held == #digests and {1, subscribers} or {0}
+return #held == #digests and {1, subscribers} or 0

@@ -2,12 +2,12 @@
 --
 -- KEYS   group
 -- ARGV   field, the count (0 to keep it), lease in ms (0 for none), then each value's digest
--- Reply  {1} written; {0} some value is no longer the field's
+-- Reply  1 written; 0 some value is no longer the field's
 local group = KEYS[1]
 local field, count, lease, digests = ARGV[1], ARGV[2], ARGV[3], {unpack(ARGV, 4)}
 
 if not holds_all(group, digests, field) then
-  return {0}
+  return 0
 end
 if count ~= '0' then
   for _, digest in ipairs(digests) do
@@ -17,4 +17,4 @@ end
 if lease ~= '0' then
   raise_deadlines(group, digests, field, lease)
 end
-return {1}
+return 1

@@ -2,7 +2,7 @@
 --
 -- KEYS   lock
 -- ARGV   field, lease in ms
--- Reply  {1} granted; {0, the holder's TTL} refused
+-- Reply  1 granted; {0, the holder's TTL} refused
 local lock = KEYS[1]
 local field, lease = ARGV[1], ARGV[2]
 
@@ -15,4 +15,4 @@ elseif redis.call('hexists', lock, field) == 1 then
 else
   return {0, ttl}
 end
-return {1}
+return 1

@@ -2,7 +2,7 @@
 --
 -- KEYS   lock
 -- ARGV   the old field, the new field, its lease in ms
--- Reply  {1} the new field holds the lock; {0} neither field does
+-- Reply  1 the new field holds the lock; 0 neither field does
 local lock = KEYS[1]
 local predecessor, successor, lease = ARGV[1], ARGV[2], ARGV[3]
 
@@ -11,6 +11,6 @@ if redis.call('hexists', lock, predecessor) == 1 then
   redis.call('hset', lock, successor, '1')
   redis.call('hdel', lock, predecessor)
   redis.call('pexpire', lock, lease)
-  return {1}
+  return 1
 end
-return {redis.call('hexists', lock, successor)}
+return redis.call('hexists', lock, successor)

@@ -2,12 +2,12 @@
 --
 -- KEYS   lock
 -- ARGV   field, the count that remains
--- Reply  {1} written; {0} the field is gone
+-- Reply  1 written; 0 the field is gone
 local lock = KEYS[1]
 local field, count = ARGV[1], ARGV[2]
 
 if redis.call('hexists', lock, field) == 0 then
-  return {0}
+  return 0
 end
 redis.call('hset', lock, field, count)
-return {1}
+return 1

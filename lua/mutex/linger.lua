@@ -2,12 +2,12 @@
 --
 -- KEYS   lock
 -- ARGV   field, the field that takes its place, time left in ms, channel
--- Reply  {1} done; {0} the field is gone
+-- Reply  1 done; 0 the field is gone
 local lock = KEYS[1]
 local field, stand_in, time_left, channel = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 
 if not linger(lock, field, stand_in, time_left) then
-  return {0}
+  return 0
 end
 publish(channel, '0')
-return {1}
+return 1

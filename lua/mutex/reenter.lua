@@ -2,13 +2,13 @@
 --
 -- KEYS   lock
 -- ARGV   field, the new count, lease in ms
--- Reply  {1} written; {0} the field is gone
+-- Reply  1 written; 0 the field is gone
 local lock = KEYS[1]
 local field, count, lease = ARGV[1], ARGV[2], ARGV[3]
 
 if redis.call('hexists', lock, field) == 0 then
-  return {0}
+  return 0
 end
 redis.call('hset', lock, field, count)
 raise_ttl(lock, lease)
-return {1}
+return 1

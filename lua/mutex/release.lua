@@ -2,11 +2,12 @@
 --
 -- KEYS   lock
 -- ARGV   field, channel
--- Reply  {1, subscribers} released; {0} the field is gone
+-- Reply  {1, subscribers} released, or 1 if there are none; 0 the field is gone
 local lock = KEYS[1]
 local field, channel = ARGV[1], ARGV[2]
 
 if redis.call('hdel', lock, field) == 0 then
-  return {0}
+  return 0
 end
-return {1, publish(channel, '0')}
+local subscribers = publish(channel, '0')
+return subscribers > 0 and {1, subscribers} or 1

@@ -2,7 +2,7 @@
 --
 -- KEYS   lock, hold key 1, the waiting writer's notice
 -- ARGV   field, lease in ms, the same owner's write field or ''
--- Reply  {1} granted; {0, when to try again} refused
+-- Reply  1 granted; {0, when to try again} refused
 local lock, first_hold_key, notice = KEYS[1], KEYS[2], KEYS[3]
 local field, lease, own_writer = ARGV[1], ARGV[2], ARGV[3]
 
@@ -23,4 +23,4 @@ if redis.call('hexists', lock, field) == 0 then
 end
 raise_ttl(lock, lease)
 raise_hold_key(first_hold_key, lease)
-return {1}
+return 1

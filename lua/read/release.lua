@@ -3,7 +3,7 @@
 -- KEYS   lock, hold key prefix. No key has that name. Declaring it makes a cluster put this script
 --        off while the slot migrates, when other readers' hold keys could seem to be gone.
 -- ARGV   field, channel
--- Reply  {1} released; {0} the field is gone
+-- Reply  1 released; 0 the field is gone
 local lock, prefix = KEYS[1], KEYS[2]
 local field, channel = ARGV[1], ARGV[2]
 
@@ -11,11 +11,11 @@ local field, channel = ARGV[1], ARGV[2]
 local count = tonumber(redis.call('hget', lock, field))
 delete_hold_keys(prefix, field, 1, count or 1)
 if not count then
-  return {0}
+  return 0
 end
 redis.call('hdel', lock, field)
 if redis.call('hget', lock, 'mode') == 'write' then
-  return {1}
+  return 1
 end
 
 local longest = 0
@@ -31,4 +31,4 @@ else
   redis.call('del', lock)
   publish(channel, '0')
 end
-return {1}
+return 1

@@ -2,12 +2,12 @@
 --
 -- KEYS   lock
 -- ARGV   'read' or 'write', channel
--- Reply  {1} freed; {0} it was not held in that mode
+-- Reply  1 freed; 0 it was not held in that mode
 local lock = KEYS[1]
 local side, channel = ARGV[1], ARGV[2]
 
 if redis.call('hget', lock, 'mode') ~= side then
-  return {0}
+  return 0
 end
 local fields = redis.call('hgetall', lock)
 for index = 1, #fields, 2 do
@@ -17,4 +17,4 @@ for index = 1, #fields, 2 do
 end
 redis.call('del', lock)
 publish(channel, side == 'write' and '1' or '0')
-return {1}
+return 1

@@ -1,11 +1,11 @@
 -- Frees a lock, whoever holds it.
 --
 -- KEYS   lock
--- Reply  {1} freed; {0} it was free
+-- Reply  1 freed; 0 it was free
 local lock = KEYS[1]
 
 -- GET, unlike DEL, fails on a key of another type.
 if not redis.call('get', lock) then
-  return {0}
+  return 0
 end
-return {redis.call('del', lock)}
+return redis.call('del', lock)

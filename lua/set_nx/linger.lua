@@ -2,12 +2,12 @@
 --
 -- KEYS   lock
 -- ARGV   value, the value that takes its place, time left in ms
--- Reply  {1} done; {0} the value is gone
+-- Reply  1 done; 0 the value is gone
 local lock = KEYS[1]
 local value, stand_in, time_left = ARGV[1], ARGV[2], ARGV[3]
 
 if redis.call('get', lock) ~= value then
-  return {0}
+  return 0
 end
 redis.call('set', lock, stand_in, 'px', time_left)
-return {1}
+return 1

@@ -1,25 +1,36 @@
 -- Ends every script. It runs the script's `operation` once for each request in the call, so that
 -- requests which are ready together share a round trip and still keep their own outcomes.
 --
--- KEYS     the keys of each request in turn
--- ARGV[1]  a number to echo, by which the client knows that the reply is its own
--- ARGV[2]  1 to publish to shard channels as well (read by `publish`)
--- ARGV[3]  keys per request
--- ARGV[4]  arguments per request
--- ARGV[5…] the arguments of each request in turn
--- Reply    {echo, messages that could not be published, then each request's reply or error}
-local key_count, arg_count = tonumber(ARGV[3]), tonumber(ARGV[4])
-local replies = {tonumber(ARGV[1]), 0}
-
-for request = 0, #KEYS / key_count - 1 do
-  local key, arg = request * key_count, 4 + request * arg_count
-  local ok, reply = pcall(operation,
-    {unpack(KEYS, key + 1, key + key_count)},
-    {unpack(ARGV, arg + 1, arg + arg_count)})
-  if not ok and type(reply) ~= 'table' then
-    reply = {err = tostring(reply)}
+-- KEYS   the keys of each request in turn
+-- ARGV   the arguments of each request in turn, then the `tag`, which the prelude has taken off
+-- Reply  {tag, messages that could not be published, then each request's reply or error}, or only
+--        the tag in place of {tag, 0, 1}
+--
+-- Making and converting tables costs the server more than the commands do, so none is made needlessly.
+local function outcome(ok, reply)
+  if ok or type(reply) == 'table' then
+    return reply
   end
-  replies[request + 3] = reply
+  return {err = tostring(reply)}
+end
+
+local requests = (tag % 1024 - tag % 2) / 2
+if requests == 1 then
+  local reply = outcome(pcall(operation, KEYS, ARGV))
+  return reply == 1 and unpublished == 0 and tag or {tag, unpublished, reply}
+end
+
+local all_keys, all_args = KEYS, ARGV
+local key_count, arg_count = #all_keys / requests, #all_args / requests
+local replies, keys, args = {tag, 0}, {}, {}
+for request = 0, requests - 1 do
+  for key = 1, key_count do
+    keys[key] = all_keys[request * key_count + key]
+  end
+  for arg = 1, arg_count do
+    args[arg] = all_args[request * arg_count + arg]
+  end
+  replies[request + 3] = outcome(pcall(operation, keys, args))
 end
 
 replies[2] = unpublished

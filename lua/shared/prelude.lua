@@ -1,5 +1,9 @@
 -- Begins every script: the helpers that operations share.
-local sharded = ARGV[2] == '1'
+
+-- 1024 * the call's number + 2 * its requests + 1 if messages go to shard channels as well. The reply
+-- echoes it, by which the client knows that the reply is its own.
+local tag = tonumber(ARGV[#ARGV])
+ARGV[#ARGV] = nil
 local unpublished = 0
 
 -- Wakes the waiters on a channel, and returns how many subscribers there may be. A user who may
@@ -10,7 +14,7 @@ local function publish(channel, message)
     unpublished = unpublished + 1
     receivers = 0
   end
-  if sharded then
+  if tag % 2 == 1 then
     -- Each Redisson instance listens in just one of the two ways. Before Redis 7 this one fails.
     redis.pcall('spublish', channel, message)
     -- PUBLISH does not count the subscribers of other nodes.

@@ -2,7 +2,7 @@
 --
 -- KEYS   lock, and the waiting writer's notice if the field may have left one
 -- ARGV   field, channel
--- Reply  {1, subscribers} released; {0} the field did not hold the lock
+-- Reply  {1, subscribers} released; 0 the field did not hold the lock
 local lock, notice = KEYS[1], KEYS[2]
 local field, channel = ARGV[1], ARGV[2]
 
@@ -11,7 +11,7 @@ if redis.call('hdel', lock, field) == 0 then
     redis.call('del', notice)
     publish(channel, '1')
   end
-  return {0}
+  return 0
 end
 if redis.call('hlen', lock) > 1 then
   redis.call('hset', lock, 'mode', 'read')

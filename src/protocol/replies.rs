@@ -81,8 +81,10 @@ pub(crate) fn wrote(reply: &Reply) -> bool {
 }
 
 fn flag_and_number(reply: &Reply) -> Option<(bool, Option<i64>)> {
+    if let Reply::Integer(flag @ (0 | 1)) = reply {
+        return Some((*flag == 1, None));
+    }
     match reply.items()? {
-        [Reply::Integer(flag @ (0 | 1))] => Some((*flag == 1, None)),
         [Reply::Integer(flag @ (0 | 1)), number] => Some((*flag == 1, Some(number.integer()?))),
         _ => None,
     }

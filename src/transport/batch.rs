@@ -10,7 +10,8 @@ use tokio::time::Instant;
 use super::connection::Connection;
 use super::{Failure, Outcome, Reply, Request};
 
-/// Keeps one call from blocking the server for much more than a millisecond.
+/// Keeps one call from blocking the server for much more than a millisecond. A call's tag has room
+/// for 511.
 const MAX_REQUESTS: usize = 256;
 
 /// What a client has learnt about the script calls that its servers take.
@@ -161,39 +162,37 @@ impl Batcher {
             Form::Digest => ("EVALSHA", first.script.digest()),
             Form::Source => ("EVAL", first.script.source),
         };
-        let echo = connection.next_echo();
-        let count = |number: usize| Value::Integer(number as i64);
-        let mut args = Vec::with_capacity(6 + group.len() * (first.keys.len() + first.args.len()));
+        let tag = 1024 * connection.next_call()
+            + 2 * group.len() as i64
+            + i64::from(self.is_sharded(connection));
+        let mut args = Vec::with_capacity(3 + group.len() * (first.keys.len() + first.args.len()));
         args.extend([
             Bytes::from_static(script.as_bytes()).into(),
-            count(group.len() * first.keys.len()),
+            Value::Integer((group.len() * first.keys.len()) as i64),
         ]);
         args.extend(
             group
                 .iter()
                 .flat_map(|job| job.as_ref().keys.iter().cloned()),
         );
-        args.extend([
-            echo.into(),
-            count(self.is_sharded(connection).into()),
-            count(first.keys.len()),
-            count(first.args.len()),
-        ]);
         args.extend(
             group
                 .iter()
                 .flat_map(|job| job.as_ref().args.iter().cloned()),
         );
+        args.push(tag.into());
 
-        let Reply::Array(mut replies) = connection.command(command, args, deadline).await? else {
-            return Err(connection.out_of_step());
+        let mut replies = match connection.command(command, args, deadline).await? {
+            Reply::Integer(echoed) if echoed == tag => return Ok(vec![Reply::Integer(1)]),
+            Reply::Array(replies) => replies,
+            _ => return Err(connection.out_of_step()),
         };
         match replies.as_slice() {
             [
                 Reply::Integer(echoed),
                 Reply::Integer(unpublished),
                 rest @ ..,
-            ] if *echoed == echo && rest.len() == group.len() => {
+            ] if *echoed == tag && rest.len() == group.len() => {
                 if *unpublished > 0 && !self.warned_of_publish.swap(true, Ordering::Relaxed) {
                     tracing::warn!(server = %connection.address, "PUBLISH was refused, so releases wake no waiters");
                 }

@@ -42,7 +42,7 @@ pub(super) struct Connection {
     client: Client,
     closed: CancellationToken,
     retired: AtomicBool,
-    next_echo: AtomicI64,
+    next_call: AtomicI64,
     sent: AtomicU64,
     answered: AtomicU64,
     /// The answer to HELLO, which proxies may refuse.
@@ -62,7 +62,7 @@ impl Connection {
             client,
             closed: CancellationToken::new(),
             retired: AtomicBool::new(false),
-            next_echo: AtomicI64::new(1),
+            next_call: AtomicI64::new(1),
             sent: AtomicU64::new(0),
             answered: AtomicU64::new(0),
             greeting: Reply::Nil,
@@ -195,7 +195,7 @@ impl Connection {
         command: impl Future<Output = Result<(), FredError>>,
         deadline: Instant,
     ) -> Result<(), Failure> {
-        let echo = self.next_echo();
+        let echo = self.next_call();
         let ping = self.command("PING", vec![echo.into()], deadline);
         let pong = tokio::select! {
             biased;
@@ -213,8 +213,8 @@ impl Connection {
         self.client.message_rx()
     }
 
-    pub(super) fn next_echo(&self) -> i64 {
-        self.next_echo.fetch_add(1, Ordering::Relaxed)
+    pub(super) fn next_call(&self) -> i64 {
+        self.next_call.fetch_add(1, Ordering::Relaxed)
     }
 
     /// Closes a connection whose replies can no longer be matched to its requests.
