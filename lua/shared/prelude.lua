@@ -1,6 +1,6 @@
 -- Begins every script: the helpers that operations share.
 
--- 1024 * the call's number + 2 * its requests + 1 if messages go to shard channels as well. The reply
+-- -1024 * the call's number + 2 * its requests + 1 if messages go to shard channels as well. The reply
 -- echoes it, by which the client knows that the reply is its own.
 local tag = tonumber(ARGV[#ARGV])
 ARGV[#ARGV] = nil

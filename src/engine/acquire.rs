@@ -118,14 +118,20 @@ struct Suitor<'a> {
 impl Suitor<'_> {
     /// Turns the claim into a hold. A grant that was confirmed too late to rely on is undone.
     fn accept(&mut self, grant: Grant) -> Option<Entry> {
-        let next_claim = Claim::new(self.target, grant.lease, self.claim.wait);
-        let claim = std::mem::replace(&mut self.claim, next_claim);
+        let entry = self.enter(grant);
+        if entry.is_none() {
+            self.claim = Claim::new(self.target, grant.lease, self.claim.wait);
+        }
+        entry
+    }
+
+    fn enter(&mut self, grant: Grant) -> Option<Entry> {
         if Instant::now() >= lease::deadline(grant.sent, grant.lease) {
             return None;
         }
         let hold = Hold::new(
             self.target.clone(),
-            claim.into_number(),
+            self.claim.settle(),
             grant,
             self.fixed_lease.is_none(),
             self.seat.clone(),

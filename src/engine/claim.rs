@@ -87,9 +87,9 @@ impl Claim {
         self.unfinished = Some(self.target.engine.unfinished.token());
     }
 
-    /// Passes the duty to release on to a hold.
-    pub(super) fn into_number(mut self) -> u64 {
-        self.has_traces = false;
+    /// Passes the duty to release on to a hold, and gives its number. The claim is then spent.
+    pub(super) fn settle(&mut self) -> u64 {
+        (self.has_traces, self.unfinished) = (false, None);
         self.number
     }
 }

@@ -1,3 +1,4 @@
+use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,13 +39,15 @@ impl Target {
     }
 
     pub(super) fn field(&self, number: u64) -> String {
-        [
-            &self.engine.id,
-            ":",
-            &number.to_string(),
-            self.kind().field_suffix,
-        ]
-        .concat()
+        // `format!` would grow the string twice.
+        let mut field = String::with_capacity(64);
+        let _ = write!(
+            field,
+            "{}:{number}{}",
+            self.engine.id,
+            self.kind().field_suffix
+        );
+        field
     }
 
     /// How much of a lease others cannot cut short.

@@ -26,7 +26,7 @@ impl Counter {
     pub(super) fn try_set(&self, count: u32, message: u32) -> Request {
         self.request(script!("shared/try_set.lua", "shared/counter.lua"))
             .number(count)
-            .arg(&*self.channel)
+            .arg(&self.channel)
             .number(message)
             .once()
     }

@@ -42,10 +42,7 @@ pub(crate) fn release(counter: &Counter, ids: impl Iterator<Item = PermitId>) ->
         "shared/counter.lua",
         "expirable/helpers.lua"
     );
-    ids.fold(
-        request(counter, script).arg(&*counter.channel),
-        Request::arg,
-    )
+    ids.fold(request(counter, script).arg(&counter.channel), Request::arg)
 }
 
 pub(crate) fn count_free(counter: &Counter) -> Request {
@@ -66,7 +63,7 @@ fn count(counter: &Counter, which: &str) -> Request {
         ),
     )
     .arg(which)
-    .arg(&*counter.channel)
+    .arg(&counter.channel)
 }
 
 pub(crate) fn set_total(counter: &Counter, permits: u32) -> Request {
@@ -75,7 +72,7 @@ pub(crate) fn set_total(counter: &Counter, permits: u32) -> Request {
         script!("expirable/set_total.lua", "shared/counter.lua"),
     )
     .number(permits)
-    .arg(&*counter.channel)
+    .arg(&counter.channel)
     .once()
 }
 
@@ -112,7 +109,7 @@ impl Primitive for Permits {
         );
         let request = request(&self.counter, script)
             .number(lease.as_millis())
-            .arg(&*self.counter.channel);
+            .arg(&self.counter.channel);
         permit_ids(field, self.count).fold(request, Request::arg)
     }
 

@@ -25,13 +25,13 @@ pub(crate) fn try_set(counter: &Counter, count: u32) -> Request {
 pub(crate) fn count_down(counter: &Counter) -> Request {
     counter
         .request(script!("latch/count_down.lua", "shared/counter.lua"))
-        .arg(&*counter.channel)
+        .arg(&counter.channel)
         .once()
 }
 
 pub(crate) fn delete(counter: &Counter) -> Request {
     counter
         .request(script!("latch/delete.lua", "shared/counter.lua"))
-        .arg(&*counter.channel)
+        .arg(&counter.channel)
         .once()
 }

@@ -35,7 +35,7 @@ pub(crate) fn add(counter: &Counter, permits: i64) -> Request {
     counter
         .request(script!("semaphore/add.lua", "shared/counter.lua"))
         .number(permits)
-        .arg(&*counter.channel)
+        .arg(&counter.channel)
         .once()
 }
 

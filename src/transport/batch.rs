@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use fred::types::Value;
 use futures_util::future::join_all;
 use tokio::time::Instant;
@@ -55,8 +55,8 @@ impl Batcher {
             let slot = if mixes_slots { 0 } else { request.slot };
             (
                 std::ptr::from_ref(request.script).addr(),
-                request.keys.len(),
-                request.args.len(),
+                request.key_count,
+                request.words().len(),
                 slot,
             )
         };
@@ -162,24 +162,23 @@ impl Batcher {
             Form::Digest => ("EVALSHA", first.script.digest()),
             Form::Source => ("EVAL", first.script.source),
         };
-        let tag = 1024 * connection.next_call()
+        // Below zero, so that a reply which is out of step cannot pass for the count of a WAIT.
+        let tag = -1024 * connection.next_call()
             + 2 * group.len() as i64
             + i64::from(self.is_sharded(connection));
-        let mut args = Vec::with_capacity(3 + group.len() * (first.keys.len() + first.args.len()));
-        args.extend([
-            Bytes::from_static(script.as_bytes()).into(),
-            Value::Integer((group.len() * first.keys.len()) as i64),
-        ]);
-        args.extend(
-            group
-                .iter()
-                .flat_map(|job| job.as_ref().keys.iter().cloned()),
-        );
-        args.extend(
-            group
-                .iter()
-                .flat_map(|job| job.as_ref().args.iter().cloned()),
-        );
+        let requests = || group.iter().map(J::as_ref);
+        let words = || {
+            let keys = requests().flat_map(|request| request.words().take(first.key_count));
+            keys.chain(requests().flat_map(|request| request.words().skip(first.key_count)))
+        };
+        let mut text = BytesMut::with_capacity(words().map(<[u8]>::len).sum());
+        words().for_each(|word| text.extend_from_slice(word));
+        let mut text = text.freeze();
+
+        let mut args = Vec::with_capacity(3 + group.len() * first.words().len());
+        args.push(Bytes::from_static(script.as_bytes()).into());
+        args.push(Value::Integer((group.len() * first.key_count) as i64));
+        words().for_each(|word| args.push(text.split_to(word.len()).into()));
         args.push(tag.into());
 
         let mut replies = match connection.command(command, args, deadline).await? {

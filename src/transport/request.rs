@@ -1,7 +1,5 @@
+use std::io::Write;
 use std::sync::OnceLock;
-
-use bytes::Bytes;
-use fred::types::Value;
 
 use super::connection::Connection;
 use super::{Failure, Reply};
@@ -48,8 +46,10 @@ pub(crate) use script;
 pub(crate) struct Request {
     pub(super) script: &'static Script,
     pub(super) slot: u16,
-    pub(super) keys: Vec<Value>,
-    pub(super) args: Vec<Value>,
+    /// The keys and then the arguments, back to back, which spares an allocation for each.
+    words: Vec<u8>,
+    word_ends: Vec<usize>,
+    pub(super) key_count: usize,
     pub(super) acknowledged_if: Option<fn(&Reply) -> bool>,
     undo: Option<Box<Request>>,
     is_resendable: bool,
@@ -57,31 +57,52 @@ pub(crate) struct Request {
 
 impl Request {
     pub(crate) fn new(script: &'static Script, key: &str) -> Self {
-        Self {
+        let request = Self {
             script,
             slot: slot_of(key),
-            keys: vec![Bytes::copy_from_slice(key.as_bytes()).into()],
-            args: Vec::with_capacity(3),
+            // Enough for a field and a channel too.
+            words: Vec::with_capacity(2 * key.len() + 96),
+            word_ends: Vec::with_capacity(4),
+            key_count: 0,
             acknowledged_if: None,
             undo: None,
             is_resendable: true,
-        }
+        };
+        request.key(key)
     }
 
-    pub(crate) fn key(mut self, key: String) -> Self {
-        self.keys.push(key.into());
+    pub(crate) fn key(mut self, key: impl AsRef<[u8]>) -> Self {
+        let key = key.as_ref();
+        let start = self.word_ends[..self.key_count]
+            .last()
+            .map_or(0, |end| *end);
+        self.words.splice(start..start, key.iter().copied());
+        self.word_ends.insert(self.key_count, start);
+        for end in &mut self.word_ends[self.key_count..] {
+            *end += key.len();
+        }
+        self.key_count += 1;
         self
     }
 
-    pub(crate) fn arg(mut self, arg: impl Into<Vec<u8>>) -> Self {
-        self.args.push(Bytes::from(arg.into()).into());
+    pub(crate) fn arg(mut self, arg: impl AsRef<[u8]>) -> Self {
+        self.words.extend_from_slice(arg.as_ref());
+        self.word_ends.push(self.words.len());
         self
     }
 
     pub(crate) fn number(mut self, number: impl TryInto<i64>) -> Self {
-        self.args
-            .push(Value::Integer(number.try_into().unwrap_or(i64::MAX)));
+        // Writing to a `Vec` cannot fail.
+        let _ = write!(self.words, "{}", number.try_into().unwrap_or(i64::MAX));
+        self.word_ends.push(self.words.len());
         self
+    }
+
+    /// The keys and then the arguments.
+    pub(super) fn words(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        let mut start = 0;
+        let ends = self.word_ends.iter();
+        ends.map(move |end| &self.words[std::mem::replace(&mut start, *end)..*end])
     }
 
     /// Marks a request that would count twice if it ran twice.
