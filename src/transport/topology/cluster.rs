@@ -7,8 +7,9 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
 
+use super::Topology;
 use super::cluster_nodes::{View, parse};
-use super::{Shard, Topology};
+use super::sightings::Sightings;
 use crate::transport::link::Link;
 use crate::transport::{Address, Failure, FailureKind};
 
@@ -20,18 +21,19 @@ const REBUILT_AFTER: Duration = Duration::from_secs(10);
 
 pub(super) async fn follow(topology: &Topology, seeds: &[Address]) {
     let dialer = &topology.settings.dialer;
-    let ask = |link: Link, is_in_turn: bool| async move {
+    let ask = |link: Link| async move {
         let view = view_from(&link).await;
-        (link, is_in_turn, view)
+        (link, view)
     };
     // Nodes are asked in turn and answers are not awaited, so a silent node costs only its turn.
     let mut asked: FuturesUnordered<_> = seeds
         .iter()
-        .map(|seed| ask(Link::new(dialer, seed), true))
+        .map(|seed| ask(Link::new(dialer, seed)))
         .collect();
-    let mut idle = VecDeque::<Link>::new();
+    let mut idle = VecDeque::new();
     let mut known = seeds.to_vec();
     let mut members = Vec::new();
+    let mut sightings = Sightings::default();
     let mut followed = (0, Instant::now());
     let next_turn = || async {
         sleep(URGENT_POLL).await;
@@ -43,14 +45,13 @@ pub(super) async fn follow(topology: &Topology, seeds: &[Address]) {
         tokio::select! {
             () = &mut turn => {
                 turn.set(next_turn());
-                asked.extend(idle.pop_front().map(|link| ask(link, true)));
+                asked.extend(idle.pop_front().map(ask));
             }
-            Some((link, is_in_turn, view)) = asked.next() => {
-                let mut doubted = Vec::new();
+            Some((link, view)) = asked.next() => {
                 match view {
                     Ok(mut view) if view.epoch >= followed.0 || followed.1.elapsed() > REBUILT_AFTER => {
                         followed = (view.epoch, Instant::now());
-                        doubted = reconcile(&mut view, &topology.routes.borrow().shards);
+                        sightings.count_replicas(&mut view);
                         members = view.members;
                         topology.publish(view.shards);
                     }
@@ -68,11 +69,6 @@ pub(super) async fn follow(topology: &Topology, seeds: &[Address]) {
                         idle.push_back(Link::new(dialer, member));
                     }
                 }
-                // Or two masters that doubt each other's replicas would be asked without a pause.
-                for master in doubted.iter().filter(|_| is_in_turn) {
-                    let place = idle.iter().position(|link| link.address == *master);
-                    asked.extend(place.and_then(|place| idle.remove(place)).map(|link| ask(link, false)));
-                }
                 if seeds.contains(&link.address) || members.contains(&link.address) {
                     idle.push_back(link);
                 } else {
@@ -81,27 +77,6 @@ pub(super) async fn follow(topology: &Topology, seeds: &[Address]) {
             }
         }
     }
-}
-
-/// Keeps a view from lowering the `known` count of another master's replicas, and gives the masters
-/// whose own word is wanted. Each node clears a failure flag by itself, so one that cannot reach a
-/// replica goes on calling it failed while the others could promote it.
-fn reconcile(view: &mut View, known: &[Shard]) -> Vec<Address> {
-    let mut doubted = Vec::new();
-    for shard in &mut view.shards {
-        if view.author.as_ref() == Some(&shard.master) {
-            continue;
-        }
-        match known.iter().find(|known| known.master == shard.master) {
-            Some(known) if known.live_replicas > shard.live_replicas => {
-                shard.live_replicas = known.live_replicas;
-            }
-            None if shard.live_replicas == Some(0) => {}
-            _ => continue,
-        }
-        doubted.push(shard.master.clone());
-    }
-    doubted
 }
 
 async fn view_from(link: &Link) -> Result<View, Failure> {
@@ -125,44 +100,5 @@ async fn view_from(link: &Link) -> Result<View, Failure> {
                 "the cluster has no slots assigned",
             )),
         Some(view) => Ok(view),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// What the node at `author` says of the master at port 1.
-    fn view(author: u16, live_replicas: usize) -> View {
-        View {
-            author: Some(Address::tcp("127.0.0.1", author)),
-            epoch: 1,
-            shards: vec![Shard::alone(
-                Address::tcp("127.0.0.1", 1),
-                Some(live_replicas),
-            )],
-            members: Vec::new(),
-        }
-    }
-
-    #[test]
-    fn any_node_raises_a_masters_count_of_replicas_and_only_the_master_lowers_it() {
-        let mut known = Vec::new();
-        // The author, its count, the count that results, and whether to ask the master.
-        for (author, claimed, counted, asks) in [
-            (2, 0, 0, true),
-            (2, 0, 0, false),
-            (3, 1, 1, false),
-            (2, 0, 1, true),
-            (1, 0, 0, false),
-        ] {
-            let mut view = view(author, claimed);
-            let doubted = reconcile(&mut view, &known);
-            known = view.shards;
-            assert_eq!(
-                (known[0].live_replicas, !doubted.is_empty()),
-                (Some(counted), asks)
-            );
-        }
     }
 }

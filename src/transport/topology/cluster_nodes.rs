@@ -9,9 +9,11 @@ use crate::transport::Address;
 /// What one node knows.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct View {
-    pub(super) author: Option<Address>,
     pub(super) epoch: u64,
     pub(super) shards: Vec<Shard>,
+    /// Each replica that has not failed, after its master.
+    pub(super) replicas: Vec<(Address, Address)>,
+    /// The nodes that have not failed.
     pub(super) members: Vec<Address>,
 }
 
@@ -47,28 +49,26 @@ pub(super) fn parse(listing: &str, asked: &Address, prefer_host_names: bool) -> 
             master: master.address.clone(),
             alias: master.alias.clone(),
             slots: master.slots.clone(),
-            live_replicas: Some(
-                members
-                    .iter()
-                    // A node without an address is never pinged, and so never flagged as failed.
-                    .filter(is_addressed)
-                    .filter(|member| member.master_id == master.id && !has_failed(member))
-                    .count(),
-            ),
+            live_replicas: None,
         });
-    let author = members
-        .iter()
-        .find(|member| member.flags.contains(&"myself"));
-    Some(View {
-        author: author.map(|author| author.address.clone()),
-        epoch: members.iter().map(|member| member.epoch).max()?,
-        shards: shards.collect(),
-        members: members
+    // A node without an address is never pinged, and so never flagged as failed.
+    let not_failed = || {
+        members
             .iter()
             .filter(is_addressed)
             .filter(|member| !has_failed(member))
-            .map(|member| member.address.clone())
-            .collect(),
+    };
+    let replicas = not_failed().filter_map(|replica| {
+        let master = members
+            .iter()
+            .find(|member| member.id == replica.master_id)?;
+        Some((master.address.clone(), replica.address.clone()))
+    });
+    Some(View {
+        epoch: members.iter().map(|member| member.epoch).max()?,
+        shards: shards.collect(),
+        replicas: replicas.collect(),
+        members: not_failed().map(|member| member.address.clone()).collect(),
     })
 }
 
@@ -125,21 +125,22 @@ f :0@0 slave,noaddr b 0 0 2 disconnected
     #[test]
     fn only_the_clusters_own_verdict_removes_a_replica() {
         let view = parse(LISTING, &Address::tcp("seed", 7001), false).unwrap();
-        let shard = |host, port, slots: &[_], alive| Shard {
+        let shard = |host, port, slots: &[_]| Shard {
             master: Address::tcp(host, port),
             alias: (port == 7001).then(|| Address::tcp("one.test", port)),
             slots: slots.to_vec(),
-            live_replicas: Some(alive),
+            live_replicas: None,
         };
         assert_eq!(
             view.shards,
             [
-                shard("seed", 7001, &[0..=99, 200..=200], 1),
-                shard("::1", 7002, &[100..=199], 0)
+                shard("seed", 7001, &[0..=99, 200..=200]),
+                shard("::1", 7002, &[100..=199])
             ]
         );
         assert_eq!((view.epoch, view.members.len()), (4, 3));
-        assert_eq!(view.author, Some(Address::tcp("seed", 7001)));
+        let only_replica = (Address::tcp("seed", 7001), Address::tcp("127.0.0.1", 7003));
+        assert_eq!(view.replicas, [only_replica]);
     }
 
     #[test]

@@ -6,6 +6,7 @@ mod cluster_nodes;
 mod replicated;
 mod routes;
 mod sentinel;
+mod sightings;
 mod verdict;
 
 use std::sync::Arc;
