@@ -2,6 +2,7 @@
 //! and it knows nothing of locks. It never resends a request that may have run.
 
 mod address;
+mod asking;
 mod backoff;
 mod batch;
 mod channels;

@@ -1,14 +1,15 @@
 use std::sync::Arc;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
+use super::asking::AskingLane;
 use super::batch::Batcher;
 use super::channels::Channels;
 use super::connection::Dialer;
 use super::lane::Lane;
 use super::link::Link;
 use super::replicas::{AckRule, Replicas};
-use super::{Address, Failure, FailureKind, Outcome, Request};
+use super::{Address, Outcome, Request};
 
 /// What all the nodes of one client have in common.
 pub(super) struct NodeSettings {
@@ -28,10 +29,8 @@ pub(super) struct Node {
     pub(super) commands: Arc<Lane>,
     pub(super) subscriptions: Link,
     acknowledged: Arc<Lane>,
-    asking: Link,
-    /// Nothing may come between an ASKING and its script.
-    asking_turn: tokio::sync::Mutex<()>,
-    batcher: Arc<Batcher>,
+    asking: AskingLane,
+    asking_acknowledged: AskingLane,
 }
 
 impl Node {
@@ -47,15 +46,14 @@ impl Node {
             commands: Lane::new(link(), &settings.batcher, None),
             acknowledged: Lane::new(link(), &settings.batcher, Some(&replicas)),
             subscriptions: link().delivering_to(&settings.channels),
-            asking: link(),
-            asking_turn: tokio::sync::Mutex::new(()),
-            batcher: settings.batcher.clone(),
+            asking: AskingLane::new(link(), &settings.batcher),
+            asking_acknowledged: AskingLane::new(link(), &settings.batcher),
             replicas,
         })
     }
 
     pub(super) fn lane_for(&self, request: &Request) -> &Arc<Lane> {
-        if request.acknowledged_if.is_some() && self.replicas.required() > 0 {
+        if self.needs_acknowledgement(request) {
             &self.acknowledged
         } else {
             &self.commands
@@ -64,32 +62,18 @@ impl Node {
 
     /// Runs a request whose slot this node is importing.
     pub(super) async fn call_asking(&self, request: &Request, deadline: Instant) -> Outcome {
-        let _turn = timeout_at(deadline, self.asking_turn.lock())
-            .await
-            .map_err(|_| {
-                Failure::new(
-                    FailureKind::Unavailable,
-                    &self.address,
-                    "timed out behind other requests for a migrating slot",
-                )
-            })?;
-        let connection = self.asking.connection(deadline).await?;
-        let reply = self
-            .batcher
-            .run_asking(&connection, request, deadline)
-            .await?;
-        if self.replicas.required() > 0
-            && request.acknowledged_if.is_some_and(|wrote| wrote(&reply))
-            && let Err(failure) = self.replicas.acknowledge(&connection, deadline).await
-        {
-            let Some(undo) = request.undo_on(&connection) else {
-                return Err(failure);
-            };
-            let deadline = Instant::now() + self.asking.dialer.timeout;
-            let undone = self.batcher.run_asking(&connection, undo, deadline).await;
-            return Err(failure.with_effect(undone.is_err()));
+        match self.needs_acknowledgement(request) {
+            true => {
+                self.asking_acknowledged
+                    .call(request, Some(&self.replicas), deadline)
+                    .await
+            }
+            false => self.asking.call(request, None, deadline).await,
         }
-        Ok(reply)
+    }
+
+    fn needs_acknowledgement(&self, request: &Request) -> bool {
+        request.acknowledged_if.is_some() && self.replicas.required() > 0
     }
 
     pub(super) fn disconnect(&self) {
@@ -101,12 +85,13 @@ impl Node {
         self.links().into_iter().for_each(Link::depose);
     }
 
-    fn links(&self) -> [&Link; 4] {
+    fn links(&self) -> [&Link; 5] {
         [
             &self.commands.link,
             &self.acknowledged.link,
             &self.subscriptions,
-            &self.asking,
+            &self.asking.link,
+            &self.asking_acknowledged.link,
         ]
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use redisson_locks::{Client, Error, Lock};
-use testkit::{Cluster, eventually, throughout};
+use testkit::{Cluster, eventually, throughout, within};
 use tokio::task::JoinSet;
 
 use crate::support::*;
@@ -115,6 +115,31 @@ async fn a_redirect_by_host_name_finds_the_master_that_is_known_by_its_address()
     let _migration = cluster.begin_migration("order", target).await;
     let _guard = lock.try_lock().await.unwrap();
     assert_eq!(target.keys().await, ["order"]);
+}
+
+#[tokio::test]
+async fn a_redirected_release_passes_a_redirected_grant_that_waits_for_its_replica() {
+    let cluster = Cluster::builder()
+        .replicated()
+        .node_timeout(NEVER / 30)
+        .start()
+        .await;
+    let target = cluster.other_master("{m}").await;
+    let replica = cluster.replica(&cluster.name_on(target, "any").await).await;
+    let client = connect(patient(&cluster_url("", &cluster))).await;
+    let _migration = cluster.begin_migration("{m}", target).await;
+    let guard = client.mutex("{m}held").lock().await.unwrap();
+
+    replica.freeze().await;
+    let stalled = Waiter::start(&client.mutex("{m}stalled"));
+    eventually("a WAIT blocks", async || {
+        target.info("clients").await["blocked_clients"] == "1"
+    })
+    .await;
+    within(PROMPTLY, "the release passes the WAIT", guard.unlock())
+        .await
+        .unwrap();
+    assert!(stalled.is_waiting());
 }
 
 #[tokio::test]

@@ -85,6 +85,33 @@ async fn a_healthy_master_that_was_replaced_is_left_at_once_and_awaited_when_it_
 }
 
 #[tokio::test]
+async fn a_client_that_may_not_ask_for_the_role_awaits_the_replaced_master() {
+    let deployment = Sentinel::start().await;
+    let old = deployment.master().await;
+    for server in deployment.servers() {
+        add_user(server, &["~* &* +@all -role"]).await;
+    }
+    let builder = Client::builder(sentinel_url("app:pw@", deployment.sentinels()));
+    let lock = connect(builder.replica_ack_timeout(SHORT_ACK))
+        .await
+        .mutex("order");
+
+    // The sentinels cannot make it a replica.
+    old.run(&["ACL", "SETUSER", "default", "-slaveof", "-replicaof"])
+        .await;
+    let new = deployment.fail_over().await;
+    eventually("the client follows", async || {
+        drop(lock.try_lock().await);
+        new.calls("wait").await > 0
+    })
+    .await;
+    assert_unacknowledged(lock.try_lock_for(WATCHDOG).await);
+
+    old.kill().await;
+    let _guard = lock.try_lock_for(PATIENCE).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_silent_sentinel_does_no_harm_even_if_it_was_the_only_one_configured() {
     let deployment = Sentinel::start().await;
     let (old, sentinels) = (deployment.master().await, deployment.sentinels());

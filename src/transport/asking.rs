@@ -1,0 +1,59 @@
+use std::sync::Arc;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::batch::Batcher;
+use super::link::Link;
+use super::replicas::Replicas;
+use super::{Failure, FailureKind, Outcome, Request};
+
+/// The connection for requests whose slot its node is importing.
+pub(super) struct AskingLane {
+    pub(super) link: Link,
+    batcher: Arc<Batcher>,
+    /// Nothing may come between an ASKING and its script.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl AskingLane {
+    pub(super) fn new(link: Link, batcher: &Arc<Batcher>) -> Self {
+        Self {
+            link,
+            batcher: batcher.clone(),
+            turn: tokio::sync::Mutex::new(()),
+        }
+    }
+
+    /// Withholds the reply to a write until `replicas`, if there are any to wait for, have it.
+    pub(super) async fn call(
+        &self,
+        request: &Request,
+        replicas: Option<&Replicas>,
+        deadline: Instant,
+    ) -> Outcome {
+        let _turn = timeout_at(deadline, self.turn.lock()).await.map_err(|_| {
+            Failure::new(
+                FailureKind::Unavailable,
+                &self.link.address,
+                "timed out behind other requests for a migrating slot",
+            )
+        })?;
+        let connection = self.link.connection(deadline).await?;
+        let reply = self
+            .batcher
+            .run_asking(&connection, request, deadline)
+            .await?;
+        if let Some(replicas) = replicas
+            && request.acknowledged_if.is_some_and(|wrote| wrote(&reply))
+            && let Err(failure) = replicas.acknowledge(&connection, deadline).await
+        {
+            let Some(undo) = request.undo_on(&connection) else {
+                return Err(failure);
+            };
+            let deadline = Instant::now() + self.link.dialer.timeout;
+            let undone = self.batcher.run_asking(&connection, undo, deadline).await;
+            return Err(failure.with_effect(undone.is_err()));
+        }
+        Ok(reply)
+    }
+}
