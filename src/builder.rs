@@ -171,15 +171,15 @@ impl ClientBuilder {
             ..
         } = self;
         let deployment = deployment?;
-        engine.watchdog_timeout = lease::checked("a watchdog timeout", engine.watchdog_timeout)
-            .map_err(Error::invalid)?;
-        lease::checked("a fair wait timeout", engine.fair_wait_timeout).map_err(Error::invalid)?;
         if engine.watchdog_timeout < MIN_WATCHDOG_TIMEOUT {
             let timeout = engine.watchdog_timeout;
             return Err(Error::invalid(format!(
                 "a watchdog timeout of {timeout:?} is too short: the least is {MIN_WATCHDOG_TIMEOUT:?}"
             )));
         }
+        engine.watchdog_timeout = lease::checked("a watchdog timeout", engine.watchdog_timeout)
+            .map_err(Error::invalid)?;
+        lease::checked("a fair wait timeout", engine.fair_wait_timeout).map_err(Error::invalid)?;
         for (what, timeout) in [
             ("response", transport.response_timeout),
             ("replica acknowledgement", transport.ack_timeout),

@@ -190,16 +190,19 @@ impl MultiHold {
             return Ok(state);
         }
 
-        if losses.contains(&Some(Loss::Closed))
-            || !self.keeps(&state.standings, |member| losses[member].is_none())
-        {
+        let is_closed = losses.contains(&Some(Loss::Closed));
+        if is_closed || !self.keeps(&state.standings, |member| losses[member].is_none()) {
             let cause = state
                 .entries
                 .iter()
                 .flatten()
                 .find_map(|entry| entry.check().err());
+            let why = match is_closed {
+                true => "a member's client was closed",
+                false => "too few of its masters still have it",
+            };
             let loss = self.members.lost(format_args!(
-                "too few of its masters still have it ({})",
+                "{why} ({})",
                 cause.map(|cause| cause.to_string()).unwrap_or_default()
             ));
             tracing::warn!(%loss, "lost a MultiLock");
