@@ -93,7 +93,7 @@ impl ExpirableSemaphore {
         permits: u32,
         wait: Duration,
     ) -> impl Future<Output = Result<ExpirablePermit>> + Send + 'static + use<> {
-        let primitive = Arc::new(expirable::Permits {
+        let primitive = Arc::new(expirable::LeasedPermits {
             counter: Counter::clone(&self.target.counter),
             count: permits,
         });

@@ -11,12 +11,12 @@ use crate::transport::Address;
 
 pub(super) struct Endpoint {
     pub(super) address: Address,
-    pub(super) access: Access,
+    pub(super) security: Security,
 }
 
 /// What an address says besides where the server is.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(super) struct Access {
+pub(super) struct Security {
     pub(super) encrypted: bool,
     pub(super) username: Option<String>,
     pub(super) password: Option<String>,
@@ -33,7 +33,7 @@ impl Endpoint {
             Some(("redis+uds" | "valkey+uds", path)) if !path.is_empty() && !path.contains(':') => {
                 return Ok(Self {
                     address: Address::Unix(path.into()),
-                    access: Access::default(),
+                    security: Security::default(),
                 });
             }
             _ => {
@@ -70,7 +70,7 @@ impl Endpoint {
                 .map(String::from)
                 .map_err(|_| setting.problem("has a percent-escape that is not UTF-8"))
         };
-        let access = Access {
+        let security = Security {
             encrypted,
             username: username.map(decode).transpose()?,
             password: password.map(decode).transpose()?,
@@ -78,7 +78,7 @@ impl Endpoint {
         let address = host_and_port(location.unwrap_or(rest)).ok_or_else(|| {
             setting.problem("needs one host and a port, as in redis://127.0.0.1:6379")
         })?;
-        Ok(Self { address, access })
+        Ok(Self { address, security })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::endpoint::{Access, Endpoint};
+use super::endpoint::{Endpoint, Security};
 use super::keys::SERVER_SECTIONS;
 use super::problem::Problem;
 use super::section::{Section, Setting};
@@ -61,28 +61,29 @@ impl<'a> Sections<'a> {
 
     pub(super) fn deployment(&self) -> Result<Deployment, Problem> {
         let server = self.server;
-        let (layout, access) = match server.name {
+        let (layout, security) = match server.name {
             Some("singleServerConfig") => {
-                let Endpoint { address, access } = Endpoint::read(server.require("address")?)?;
-                (Layout::Single(address), access)
+                let Endpoint { address, security } = Endpoint::read(server.require("address")?)?;
+                (Layout::Single(address), security)
             }
             // Java stays with `masterAddress` even if a slave is promoted, so this client must too.
+            // Listed slaves must acknowledge. With none listed, polling shows whether the master has any.
             Some("masterSlaveServersConfig") => {
-                let Endpoint { address, access } =
+                let Endpoint { address, security } =
                     Endpoint::read(server.require("masterAddress")?)?;
                 match self.lists_slaves()? {
-                    true => (Layout::Single(address), access),
-                    false => (Layout::Replicated(vec![address]), access),
+                    true => (Layout::Single(address), security),
+                    false => (Layout::Replicated(vec![address]), security),
                 }
             }
             Some("sentinelServersConfig") => self.sentinels()?,
             Some("clusterServersConfig") => {
-                let (nodes, access) = endpoints(server.require("nodeAddresses")?)?;
-                (Layout::Cluster(nodes), access)
+                let (nodes, security) = endpoints(server.require("nodeAddresses")?)?;
+                (Layout::Cluster(nodes), security)
             }
             _ => {
-                let (nodes, access) = endpoints(server.require("nodeAddresses")?)?;
-                (Layout::Replicated(nodes), access)
+                let (nodes, security) = endpoints(server.require("nodeAddresses")?)?;
+                (Layout::Replicated(nodes), security)
             }
         };
         let database = server
@@ -90,63 +91,63 @@ impl<'a> Sections<'a> {
             .map(|number| number.number("a whole number", 0..=i32::MAX as u64));
         Ok(Deployment {
             layout,
-            credentials: credentials(&access, self.get("username"), self.get("password"))?,
+            credentials: credentials(&security, self.get("username"), self.get("password"))?,
             database: database.transpose()?.unwrap_or(0) as u32,
-            encrypted: access.encrypted,
+            encrypted: security.encrypted,
         })
     }
 
-    fn sentinels(&self) -> Result<(Layout, Access), Problem> {
-        let (sentinels, access) = endpoints(self.server.require("sentinelAddresses")?)?;
+    fn sentinels(&self) -> Result<(Layout, Security), Problem> {
+        let (sentinels, security) = endpoints(self.server.require("sentinelAddresses")?)?;
         let password = self.server.get("sentinelPassword").or(self.get("password"));
         let layout = Layout::Sentinel {
             master_name: self.server.require("masterName")?.text()?.into(),
             sentinels,
-            credentials: credentials(&access, self.server.get("sentinelUsername"), password)?,
-            only_if_asked: access.password.is_none(),
+            credentials: credentials(&security, self.server.get("sentinelUsername"), password)?,
+            only_if_asked: security.password.is_none(),
         };
         // Credentials in a sentinel's address are not the master's.
         Ok((
             layout,
-            Access {
-                encrypted: access.encrypted,
-                ..Access::default()
+            Security {
+                encrypted: security.encrypted,
+                ..Security::default()
             },
         ))
     }
 }
 
-fn endpoints(list: Setting) -> Result<(Vec<Address>, Access), Problem> {
+fn endpoints(list: Setting) -> Result<(Vec<Address>, Security), Problem> {
     let items = list.items()?;
     let (Some(first), ..=MAX_ADDRESSES) = (items.first(), items.len()) else {
         return Err(list.problem(format_args!("must list 1 to {MAX_ADDRESSES} addresses")));
     };
-    let access = Endpoint::read(*first)?.access;
+    let security = Endpoint::read(*first)?.security;
     let (mut addresses, mut seen) = (Vec::new(), HashSet::new());
     for item in items {
         let endpoint = Endpoint::read(item)?;
-        if endpoint.access != access {
+        if endpoint.security != security {
             return Err(item.problem("has addresses that differ in TLS or in their credentials"));
         }
         if seen.insert(endpoint.address.clone()) {
             addresses.push(endpoint.address);
         }
     }
-    Ok((addresses, access))
+    Ok((addresses, security))
 }
 
 /// What the address says wins over the keys. As in Java, there is no login without a password.
 fn credentials(
-    access: &Access,
+    security: &Security,
     username: Option<Setting>,
     password: Option<Setting>,
 ) -> Result<Option<Credentials>, Problem> {
-    let password = match (&access.password, password) {
+    let password = match (&security.password, password) {
         (Some(password), _) => password,
         (None, Some(setting)) => setting.secret()?,
         (None, None) => return Ok(None),
     };
-    let username = match (&access.username, username) {
+    let username = match (&security.username, username) {
         (Some(username), _) => username,
         (None, Some(setting)) => setting.text()?,
         (None, None) => "",

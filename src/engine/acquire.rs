@@ -9,8 +9,9 @@ use tracing::Instrument;
 use super::claim::Claim;
 use super::hold::{Grant, Hold, Loss};
 use super::line::{Gift, Line};
+use super::patience::when;
 use super::seat::{Seat, SeatRef};
-use super::wait::{Attempt, Contender, when};
+use super::wait::{Attempt, Contender};
 use super::{Entry, Patience, Seats, Target, lease};
 use crate::Result;
 use crate::protocol::{Admission, Queueing};
@@ -194,7 +195,7 @@ impl Contender for Suitor<'_> {
         self.accept(grant?)
     }
 
-    async fn attempt(&mut self, deadline: Instant) -> Result<Attempt<Entry>> {
+    async fn attempt(&mut self, mut deadline: Instant) -> Result<Attempt<Entry>> {
         let engine = &self.target.engine;
         let seat = self.seat.clone();
         let mut _turn = None;
@@ -203,17 +204,11 @@ impl Contender for Suitor<'_> {
             if let Some(entry) = self.reenter(seat).await {
                 return entry.map(Attempt::Won);
             }
-        }
-        // The hold that could not be re-entered, or another attempt's turn, has used up time.
-        let deadline = if seat.is_some() {
-            engine.transport.deadline()
-        } else {
-            deadline
-        };
-        if seat.is_some()
-            && let Err(failure) = engine.releases_finished(self.target.name(), deadline).await
-        {
-            return Ok(Attempt::Failed(failure));
+            // The hold that could not be re-entered, or another attempt's turn, has used up time.
+            deadline = engine.transport.deadline();
+            if let Err(failure) = engine.releases_finished(self.target.name(), deadline).await {
+                return Ok(Attempt::Failed(failure));
+            }
         }
 
         let above = self.seat_above.as_ref().and_then(|seat| seat.hold());

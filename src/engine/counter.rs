@@ -20,7 +20,7 @@ impl CounterTarget {
 
     pub(super) fn admit(&self) -> Result<()> {
         self.engine
-            .admit(self.name(), || vec![self.counter.channel.clone()])
+            .admit(self.name(), || Some(self.counter.channel.clone()))
     }
 
     pub(crate) fn check_count(&self, what: &str, count: u32, limit: u32) -> Result<()> {

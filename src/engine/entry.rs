@@ -61,7 +61,7 @@ impl Entry {
                 .target
                 .primitive
                 .reenter(&hold.field(), hold.count(), entry.ttl());
-            raise_ttl(&hold, request.acknowledged_if(wrote), entry.ttl()).await?;
+            send_and_confirm(&hold, request.acknowledged_if(wrote), entry.ttl()).await?;
             entry.set_watched(lease.is_none());
             tracing::debug!(lock = ?hold.target.name(), count = hold.count(), "re-entered");
             Ok(entry)
@@ -123,7 +123,7 @@ impl Entry {
             let lease = lease::checked("an extension", lease)
                 .map_err(|cause| engine.invalid(primitive.name(), cause))?;
             hold.check()?;
-            raise_ttl(&hold, hold.renewal(lease), lease).await
+            send_and_confirm(&hold, hold.renewal(lease), lease).await
         }
     }
 
@@ -139,7 +139,7 @@ impl Entry {
             .primitive
             .raise_token(&self.hold.field(), token);
         if let Some(request) = request.filter(|_| self.token() < Some(token)) {
-            raise_ttl(&self.hold, request.acknowledged_if(wrote), Duration::ZERO).await?;
+            send_and_confirm(&self.hold, request.acknowledged_if(wrote), Duration::ZERO).await?;
             self.hold.raise_token(token);
         }
         Ok(())
@@ -182,7 +182,7 @@ impl Drop for Entry {
 }
 
 /// Sends a request that needs the hold's field and raises its TTL to `lease`.
-async fn raise_ttl(hold: &Arc<Hold>, request: Request, lease: Duration) -> Result<()> {
+async fn send_and_confirm(hold: &Arc<Hold>, request: Request, lease: Duration) -> Result<()> {
     let Target { engine, primitive } = &hold.target;
     let answered = engine.insist(&Arc::new(request), Effect::read).await;
     match &answered {

@@ -35,7 +35,7 @@ impl Engine {
     }
 
     pub(crate) fn invalid(&self, name: &str, cause: impl Into<String>) -> Error {
-        let name = match name.len() > super::requests::MAX_NAME_BYTES {
+        let name = match name.len() > super::admit::MAX_NAME_BYTES {
             true => name.chars().take(QUOTED_CHARS).chain(['…']).collect(),
             false => name.into(),
         };

@@ -1,6 +1,7 @@
 //! Holding and waiting, written once for every primitive.
 
 mod acquire;
+mod admit;
 mod claim;
 mod counter;
 mod detached;
@@ -12,6 +13,7 @@ pub(crate) mod lease;
 mod line;
 pub(crate) mod meter;
 pub(crate) mod multi;
+mod patience;
 mod pending;
 mod permits;
 mod registry;
@@ -36,6 +38,7 @@ pub(crate) use self::counter::CounterTarget;
 pub(crate) use self::entry::Entry;
 use self::line::Line;
 use self::multi::MultiLine;
+pub(crate) use self::patience::Patience;
 use self::pending::Releases;
 pub(crate) use self::permits::Permits;
 use self::registry::Registry;
@@ -43,7 +46,6 @@ use self::seat::MultiKey;
 pub(crate) use self::seat::Seats;
 use self::target::LockKey;
 pub(crate) use self::target::Target;
-pub(crate) use self::wait::Patience;
 use self::watchdog::Schedule;
 use crate::transport::Transport;
 

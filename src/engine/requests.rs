@@ -10,8 +10,6 @@ use crate::Result;
 use crate::protocol::Effect;
 use crate::transport::{Backoff, Failure, FailureKind, Outcome, Reply, Request};
 
-pub(super) const MAX_NAME_BYTES: usize = 4096;
-
 /// Turns a script's reply into a type.
 pub(crate) type Reader<T> = fn(&Reply) -> Option<T>;
 
@@ -24,36 +22,6 @@ pub(super) struct Answered<T> {
 }
 
 impl Engine {
-    /// Refuses a name that cannot be used, or a client that cannot be, before anything is written.
-    pub(crate) fn admit(
-        &self,
-        name: &str,
-        related_names: impl FnOnce() -> Vec<String>,
-    ) -> Result<()> {
-        if name.is_empty() {
-            return Err(self.invalid(name, "the name is empty"));
-        }
-        if name.len() > MAX_NAME_BYTES {
-            return Err(self.invalid(
-                name,
-                format!(
-                    "the name has {} bytes, and the limit is {MAX_NAME_BYTES}",
-                    name.len()
-                ),
-            ));
-        }
-        if let Some(stray) = self.transport.outside_slot_of(name, related_names) {
-            let cause = format!(
-                "{stray:?} falls in another cluster slot: braces in a name must form a hash tag"
-            );
-            return Err(self.invalid(name, cause));
-        }
-        if self.closed.is_cancelled() {
-            return Err(self.closed(name));
-        }
-        Ok(())
-    }
-
     pub(super) fn read<T>(&self, outcome: Outcome, reader: Reader<T>) -> Result<T, Failure> {
         reader(&outcome?).ok_or_else(|| {
             self.failure(
@@ -85,6 +53,13 @@ impl Engine {
         answer.map_err(|failure| self.failed_for_good(name, &failure))
     }
 
+    /// Says whether the lock was held.
+    pub(super) async fn force(&self, name: &str, unlock: Request) -> Result<bool> {
+        let freed = self.ask_once(name, unlock, Effect::read).await?.applied;
+        tracing::info!(lock = ?name, freed, "forced an unlock");
+        Ok(freed)
+    }
+
     /// Sends a request that changes nothing.
     pub(crate) async fn query<T>(
         &self,
@@ -98,7 +73,7 @@ impl Engine {
         answer.map_err(|failure| self.failed(name, &failure))
     }
 
-    /// Resends a request for one response timeout, and at least once, so for at most two in all.
+    /// Resends a request for one response timeout, and at least once. It takes at most two timeouts.
     pub(super) async fn insist<T>(
         &self,
         request: &Arc<Request>,

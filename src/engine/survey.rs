@@ -3,20 +3,21 @@
 use futures_util::future::join_all;
 
 use super::Engine;
-use crate::protocol::Effect;
-use crate::protocol::any::{self, Holds};
+use crate::protocol::any::{self, AnyHolders};
 use crate::transport::FailureKind;
 use crate::{Error, LockStatus, Result};
 
 impl Engine {
     pub(crate) async fn inspect(&self, name: &str) -> Result<LockStatus> {
-        self.admit(name, Vec::new)?;
-        let holds = self.query(name, any::inspect(name), Holds::read).await?;
+        self.admit(name, || None)?;
+        let holds = self
+            .query(name, any::inspect(name), AnyHolders::read)
+            .await?;
         Ok(LockStatus::new(name, holds.ttl, holds.holders))
     }
 
     pub(crate) async fn find_locks(&self, pattern: &str) -> Result<Vec<LockStatus>> {
-        self.admit(pattern, Vec::new)?;
+        self.admit(pattern, || None)?;
         let mut scan = self
             .transport
             .scan_hashes(pattern)
@@ -27,7 +28,7 @@ impl Engine {
             let requests = names.iter().map(|name| any::inspect(name)).collect();
             let outcomes = self.transport.call_all(requests, self.transport.deadline());
             for (name, outcome) in names.into_iter().zip(join_all(outcomes).await) {
-                match self.read(outcome, Holds::read) {
+                match self.read(outcome, AnyHolders::read) {
                     Ok(holds) => found.push(LockStatus::new(&name, holds.ttl, holds.holders)),
                     Err(failure) if failure.kind == FailureKind::WrongType => {}
                     Err(failure) => return Err(self.failed(&name, &failure)),
@@ -41,10 +42,7 @@ impl Engine {
     }
 
     pub(crate) async fn force_unlock(&self, name: &str) -> Result<bool> {
-        self.admit(name, || any::related_names(name))?;
-        let request = any::force_unlock(name);
-        let freed = self.ask_once(name, request, Effect::read).await?.applied;
-        tracing::info!(lock = ?name, freed, "forced an unlock");
-        Ok(freed)
+        self.admit(name, || Some(any::channel(name)))?;
+        self.force(name, any::force_unlock(name)).await
     }
 }

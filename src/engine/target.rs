@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Engine;
-use crate::protocol::{Effect, Holders, Kind, Primitive};
+use crate::protocol::{Holders, Kind, Primitive};
 use crate::{Holder, LockStatus, Result};
 
 /// One lock on one client.
@@ -64,7 +64,7 @@ impl Target {
             .check()
             .map_err(|cause| self.engine.invalid(self.name(), cause))?;
         self.engine
-            .admit(self.name(), || self.primitive.related_names())
+            .admit(self.name(), || self.primitive.channel(""))
     }
 
     pub(crate) async fn inspect(&self) -> Result<LockStatus> {
@@ -90,12 +90,8 @@ impl Target {
 
     pub(crate) async fn force_unlock(&self) -> Result<bool> {
         self.admit()?;
-        let freed = self
-            .engine
-            .ask_once(self.name(), self.primitive.force_unlock(), Effect::read)
-            .await?
-            .applied;
-        tracing::info!(lock = ?self.name(), freed, "forced an unlock");
-        Ok(freed)
+        self.engine
+            .force(self.name(), self.primitive.force_unlock())
+            .await
     }
 }

@@ -9,72 +9,20 @@ use std::time::Duration;
 
 use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
-use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::Engine;
 use super::line::{Line, Place};
+use super::patience::{Patience, when};
 use crate::Result;
 use crate::transport::{Backoff, Failure, Listener, Reception};
 
 /// A message can be lost, so even a subscribed waiter looks this often.
-pub(super) const FALLBACK_POLL: Duration = Duration::from_secs(5);
+const FALLBACK_POLL: Duration = Duration::from_secs(5);
 /// The pace while a subscription is being made.
 const UNSUBSCRIBED_POLL: Duration = Duration::from_secs(1);
 /// The pace where no message will ever come.
 const SPIN: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(128));
-
-/// How long a caller will wait. An attempt that has begun is always seen through.
-#[derive(Debug, Clone)]
-pub(crate) struct Patience {
-    until: Option<Instant>,
-    cut_short: Option<CancellationToken>,
-}
-
-impl Patience {
-    /// Counts from now. A wait too long for the clock has no end.
-    pub(crate) fn of(wait: Duration) -> Self {
-        Self {
-            until: Instant::now()
-                .checked_add(wait)
-                .filter(|_| wait <= super::lease::MAX_LEASE),
-            cut_short: None,
-        }
-    }
-
-    pub(super) fn or_until(&self, cut_short: &CancellationToken) -> Self {
-        Self {
-            until: self.until,
-            cut_short: Some(cut_short.clone()),
-        }
-    }
-
-    pub(super) fn remaining(&self) -> Duration {
-        self.until.map_or(Duration::MAX, |until| {
-            until.saturating_duration_since(Instant::now())
-        })
-    }
-
-    pub(super) fn has_ended(&self) -> bool {
-        self.remaining().is_zero()
-            || self
-                .cut_short
-                .as_ref()
-                .is_some_and(CancellationToken::is_cancelled)
-    }
-
-    pub(super) async fn ended(&self) {
-        // A timer would round even a time that has passed up to its next tick.
-        if self.has_ended() {
-            return;
-        }
-        tokio::select! {
-            biased;
-            () = when(self.until.map(sleep_until)) => {}
-            () = when(self.cut_short.as_ref().map(CancellationToken::cancelled)) => {}
-        }
-    }
-}
 
 /// Someone who wants what Redis may refuse.
 pub(super) trait Contender: Send {
@@ -291,13 +239,5 @@ impl Vigil {
             poll.min(hint.saturating_add(Duration::from_millis(1)))
         });
         self.next_attempt = Some(Instant::now() + delay);
-    }
-}
-
-/// Awaits `event`, or nothing for ever.
-pub(super) async fn when(event: Option<impl Future<Output = ()>>) {
-    match event {
-        Some(event) => event.await,
-        None => pending().await,
     }
 }

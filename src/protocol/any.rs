@@ -6,7 +6,7 @@ use super::{fair, names, rw};
 use crate::transport::{Reply, Request, script};
 use crate::{Access, Holder};
 
-/// Answered by [`Holds`].
+/// Answered by [`AnyHolders`].
 pub(crate) fn inspect(name: &str) -> Request {
     Request::new(script!("any/inspect.lua", "any/helpers.lua"), name)
 }
@@ -19,22 +19,21 @@ pub(crate) fn force_unlock(name: &str) -> Request {
         "fair/helpers.lua"
     );
     fair::with_queue(script, name)
-        .arg(names::lock_channel(name))
+        .arg(channel(name))
         .arg(rw::channel(name))
 }
 
-/// Stands for all that [`force_unlock`] uses beside the main key: they share a cluster slot.
-pub(crate) fn related_names(name: &str) -> Vec<String> {
-    vec![names::lock_channel(name)]
+pub(crate) fn channel(name: &str) -> String {
+    names::lock_channel(name)
 }
 
 /// Who holds a lock, in what way, and for how long.
-pub(crate) struct Holds {
+pub(crate) struct AnyHolders {
     pub(crate) ttl: Option<Duration>,
     pub(crate) holders: Vec<Holder>,
 }
 
-impl Holds {
+impl AnyHolders {
     pub(crate) fn read(reply: &Reply) -> Option<Self> {
         let (ttl, holds) = reply.items()?.split_first()?;
         Some(Self {

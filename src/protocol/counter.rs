@@ -20,11 +20,11 @@ impl Counter {
     }
 
     pub(crate) fn read(&self) -> Request {
-        self.request(script!("shared/read.lua", "shared/counter.lua"))
+        self.request(script!("counter/read.lua", "counter/helpers.lua"))
     }
 
     pub(super) fn try_set(&self, count: u32, message: u32) -> Request {
-        self.request(script!("shared/try_set.lua", "shared/counter.lua"))
+        self.request(script!("counter/try_set.lua", "counter/helpers.lua"))
             .number(count)
             .arg(&self.channel)
             .number(message)

@@ -18,7 +18,7 @@ static PERMITS: Kind = Kind {
 
 pub(crate) type PermitId = [u8; 16];
 
-pub(crate) struct Permits {
+pub(crate) struct LeasedPermits {
     pub(crate) counter: Counter,
     pub(crate) count: u32,
 }
@@ -39,7 +39,7 @@ fn request(counter: &Counter, script: &'static Script) -> Request {
 pub(crate) fn release(counter: &Counter, ids: impl Iterator<Item = PermitId>) -> Request {
     let script = script!(
         "expirable/release.lua",
-        "shared/counter.lua",
+        "counter/helpers.lua",
         "expirable/helpers.lua"
     );
     ids.fold(request(counter, script).arg(&counter.channel), Request::arg)
@@ -58,7 +58,7 @@ fn count(counter: &Counter, which: &str) -> Request {
         counter,
         script!(
             "expirable/count.lua",
-            "shared/counter.lua",
+            "counter/helpers.lua",
             "expirable/helpers.lua"
         ),
     )
@@ -69,7 +69,7 @@ fn count(counter: &Counter, which: &str) -> Request {
 pub(crate) fn set_total(counter: &Counter, permits: u32) -> Request {
     request(
         counter,
-        script!("expirable/set_total.lua", "shared/counter.lua"),
+        script!("expirable/set_total.lua", "counter/helpers.lua"),
     )
     .number(permits)
     .arg(&counter.channel)
@@ -80,7 +80,7 @@ pub(crate) fn delete(counter: &Counter) -> Request {
     semaphore::delete(counter).key(held_permits(counter))
 }
 
-impl Primitive for Permits {
+impl Primitive for LeasedPermits {
     fn kind(&self) -> &'static Kind {
         &PERMITS
     }
@@ -104,7 +104,7 @@ impl Primitive for Permits {
     fn acquire(&self, Acquire { field, lease, .. }: Acquire<'_>) -> Request {
         let script = script!(
             "expirable/acquire.lua",
-            "shared/counter.lua",
+            "counter/helpers.lua",
             "expirable/helpers.lua"
         );
         let request = request(&self.counter, script)
@@ -116,7 +116,7 @@ impl Primitive for Permits {
     fn renew(&self, field: &str, lease: Duration) -> Request {
         let script = script!(
             "expirable/renew.lua",
-            "shared/counter.lua",
+            "counter/helpers.lua",
             "expirable/helpers.lua"
         );
         let request = Request::new(script, &held_permits(&self.counter)).number(lease.as_millis());

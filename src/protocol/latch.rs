@@ -24,14 +24,14 @@ pub(crate) fn try_set(counter: &Counter, count: u32) -> Request {
 
 pub(crate) fn count_down(counter: &Counter) -> Request {
     counter
-        .request(script!("latch/count_down.lua", "shared/counter.lua"))
+        .request(script!("latch/count_down.lua", "counter/helpers.lua"))
         .arg(&counter.channel)
         .once()
 }
 
 pub(crate) fn delete(counter: &Counter) -> Request {
     counter
-        .request(script!("latch/delete.lua", "shared/counter.lua"))
+        .request(script!("latch/delete.lua", "counter/helpers.lua"))
         .arg(&counter.channel)
         .once()
 }

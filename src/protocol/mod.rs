@@ -107,11 +107,6 @@ pub(crate) trait Primitive: Send + Sync {
         Some(names::lock_channel(self.name()))
     }
 
-    /// The other keys and channels, which a cluster must have in the main key's slot.
-    fn related_names(&self) -> Vec<String> {
-        self.channel("").into_iter().collect()
-    }
-
     /// Answered by an [`Admission`].
     fn acquire(&self, acquire: Acquire<'_>) -> Request;
 

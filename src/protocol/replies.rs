@@ -10,7 +10,7 @@ pub(crate) enum Admission {
     Granted {
         token: Option<u64>,
     },
-    /// The hint is when it will be free even if no message says so.
+    /// The hint is when to try again even if no message says so.
     Refused {
         hint: Option<Duration>,
     },

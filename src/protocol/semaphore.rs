@@ -23,7 +23,7 @@ pub(crate) fn try_set(counter: &Counter, permits: u32) -> Request {
 /// Answered by an [`Admission`](super::Admission).
 pub(crate) fn acquire(counter: &Counter, permits: u32) -> Request {
     let request = counter
-        .request(script!("semaphore/acquire.lua", "shared/counter.lua"))
+        .request(script!("semaphore/acquire.lua", "counter/helpers.lua"))
         .number(permits);
     request
         .once()
@@ -33,7 +33,7 @@ pub(crate) fn acquire(counter: &Counter, permits: u32) -> Request {
 
 pub(crate) fn add(counter: &Counter, permits: i64) -> Request {
     counter
-        .request(script!("semaphore/add.lua", "shared/counter.lua"))
+        .request(script!("semaphore/add.lua", "counter/helpers.lua"))
         .number(permits)
         .arg(&counter.channel)
         .once()
@@ -41,12 +41,12 @@ pub(crate) fn add(counter: &Counter, permits: i64) -> Request {
 
 pub(crate) fn drain(counter: &Counter) -> Request {
     counter
-        .request(script!("semaphore/drain.lua", "shared/counter.lua"))
+        .request(script!("semaphore/drain.lua", "counter/helpers.lua"))
         .once()
 }
 
 pub(crate) fn delete(counter: &Counter) -> Request {
     counter
-        .request(script!("semaphore/delete.lua", "shared/counter.lua"))
+        .request(script!("semaphore/delete.lua", "counter/helpers.lua"))
         .once()
 }

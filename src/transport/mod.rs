@@ -151,19 +151,8 @@ impl Transport {
         let topology = self.topology.clone();
         Box::pin(async move {
             let master = topology.master_of(request.slot, deadline).await?;
-            match master.lane_for(&request).call(&request, deadline).await {
-                Err(failure) => {
-                    Box::pin(redirect::follow(
-                        &topology,
-                        &request,
-                        failure,
-                        master.address.clone(),
-                        deadline,
-                    ))
-                    .await
-                }
-                reply => reply,
-            }
+            let outcome = master.lane_for(&request).call(&request, deadline).await;
+            redirect::settle(&topology, &request, &master.address, outcome, deadline).await
         })
     }
 
@@ -190,19 +179,8 @@ impl Transport {
             async move {
                 let (outcome, master) =
                     queued.ok_or_else(|| topology.no_master_of(request.slot))?;
-                match outcome.await {
-                    Err(failure) => {
-                        Box::pin(redirect::follow(
-                            &topology,
-                            &request,
-                            failure,
-                            master.address.clone(),
-                            deadline,
-                        ))
-                        .await
-                    }
-                    reply => reply,
-                }
+                let outcome = outcome.await;
+                redirect::settle(&topology, &request, &master.address, outcome, deadline).await
             }
         });
         let outcomes = outcomes.collect();
@@ -236,17 +214,16 @@ impl Transport {
         self.topology.settings.ack_rule != AckRule::Fixed(0)
     }
 
-    /// In a cluster, the first of `names` that is not in the slot of `key`.
+    /// In a cluster, `name` if it is not in the slot of `key`.
     pub(crate) fn outside_slot_of(
         &self,
         key: &str,
-        names: impl FnOnce() -> Vec<String>,
+        name: impl FnOnce() -> Option<String>,
     ) -> Option<String> {
         let is_cluster = matches!(self.topology.layout, Layout::Cluster(_));
         is_cluster
-            .then(names)?
-            .into_iter()
-            .find(|name| slot_of(name) != slot_of(key))
+            .then(name)?
+            .filter(|name| slot_of(name) != slot_of(key))
     }
 
     /// Whether the two plainly keep `key` on the same master.

@@ -10,8 +10,21 @@ use super::{Address, Backoff, Failure, FailureKind, Layout, Outcome, Request};
 const MAX_REDIRECTS: usize = 16;
 
 /// Takes a request that the node at `asked` did not run to where the cluster sends it. Any other
-/// failure is returned as it is.
-pub(super) async fn follow(
+/// outcome is returned as it is.
+pub(super) async fn settle(
+    topology: &Topology,
+    request: &Arc<Request>,
+    asked: &Address,
+    outcome: Outcome,
+    deadline: Instant,
+) -> Outcome {
+    match outcome {
+        Err(failure) => Box::pin(follow(topology, request, failure, asked.clone(), deadline)).await,
+        reply => reply,
+    }
+}
+
+async fn follow(
     topology: &Topology,
     request: &Arc<Request>,
     mut failure: Failure,

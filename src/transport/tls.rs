@@ -7,7 +7,6 @@ use fred::types::config::Config;
 
 /// Certificates and keys in PEM.
 #[derive(Clone, Default)]
-#[cfg_attr(not(feature = "tls"), allow(dead_code))]
 pub(crate) struct TlsFiles {
     /// The authorities to trust in place of the system's.
     pub(crate) authorities: Option<Vec<u8>>,

@@ -17,7 +17,7 @@ use tracing::Instrument;
 use super::fan_out::GRACE;
 use super::round::Round;
 use super::{Members, MultiEntry, Rule};
-use crate::engine::wait::when;
+use crate::engine::patience::when;
 use crate::engine::{LockSpec, Patience, Seats};
 use crate::transport::Backoff;
 use crate::{Error, Result};

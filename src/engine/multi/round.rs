@@ -140,12 +140,7 @@ impl<'a> Round<'a> {
             .iter()
             .map(|entry| entry.as_ref().map(Entry::refresh))
             .collect();
-        let answers = fan_out(requests, GRACE, |answers| {
-            self.members
-                .quorum
-                .grants(|member| answers.succeeded(member))
-        })
-        .await;
+        let answers = self.ask_quorum(requests).await;
         self.keep_confirmed(&answers)
     }
 
@@ -159,13 +154,19 @@ impl<'a> Round<'a> {
             .iter()
             .map(|entry| entry.as_ref().map(|entry| entry.raise_token(token)))
             .collect();
-        let answers = fan_out(requests, GRACE, |answers| {
-            self.members
-                .quorum
-                .grants(|member| answers.succeeded(member))
-        })
-        .await;
+        let answers = self.ask_quorum(requests).await;
         self.keep_confirmed(&answers).map(|()| Some(token))
+    }
+
+    async fn ask_quorum(
+        &self,
+        requests: Vec<Option<impl Future<Output = Result<()>>>>,
+    ) -> Answers<()> {
+        let quorum = &self.members.quorum;
+        fan_out(requests, GRACE, |answers| {
+            quorum.grants(|member| answers.succeeded(member))
+        })
+        .await
     }
 
     fn keep_confirmed(&mut self, answers: &Answers<()>) -> Result<()> {

@@ -52,16 +52,15 @@ pub(super) async fn follow(
     credentials: Option<Credentials>,
     only_if_asked: bool,
 ) {
-    let dialer = Arc::new(Dialer {
-        credentials,
-        database: 0,
-        ..Dialer::clone(&topology.settings.dialer)
-    });
-    let logged_in = &dialer;
-    let dialer = Arc::new(Dialer {
-        credentials: dialer.credentials.clone().filter(|_| !only_if_asked),
-        ..Dialer::clone(&dialer)
-    });
+    let dialer_with = |credentials| {
+        Arc::new(Dialer {
+            credentials,
+            database: 0,
+            ..Dialer::clone(&topology.settings.dialer)
+        })
+    };
+    let logged_in = &dialer_with(credentials.clone());
+    let dialer = dialer_with(credentials.filter(|_| !only_if_asked));
     let poll = |mut link: Link, delay: Duration| async move {
         sleep(delay).await;
         let asked = Instant::now();

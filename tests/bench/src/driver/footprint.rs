@@ -105,6 +105,7 @@ pub(super) async fn churn(options: &Options, server: &Redis) -> Result<String> {
     eprintln!("churning through names");
     let mut worker = Worker::start(Contender::Ours, Purpose::Memory, LEASE, &[server.url()])?;
     let mut text = "| Distinct names locked and released | Heap bytes | Tasks | Subscriptions | Keys |\n|---|--:|--:|--:|--:|\n".to_owned();
+    let mut tasks_when_warm = None;
     for (name, count) in [
         ("warm", 10_000 / options.shrink),
         ("churn", 1_000_000 / options.shrink),
@@ -113,6 +114,11 @@ pub(super) async fn churn(options: &Options, server: &Redis) -> Result<String> {
         sleep(TIME_TO_SETTLE).await;
         let [bytes, tasks] = worker.ask("footprint")?;
         let (subscriptions, keys) = (server.channels().await.len(), server.keys().await.len());
+        let warm_tasks = *tasks_when_warm.get_or_insert(tasks);
+        ensure!(
+            (subscriptions, keys) == (0, 0) && tasks <= warm_tasks,
+            "{subscriptions} subscriptions, {keys} keys and {tasks} tasks are left"
+        );
         text += &format!(
             "| After {} | {} | {tasks} | {subscriptions} | {keys} |\n",
             number(count as f64),

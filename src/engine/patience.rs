@@ -1,0 +1,65 @@
+use std::future::pending;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+/// How long a caller will wait. An attempt that has begun is always seen through.
+#[derive(Debug, Clone)]
+pub(crate) struct Patience {
+    until: Option<Instant>,
+    cut_short: Option<CancellationToken>,
+}
+
+impl Patience {
+    /// Counts from now. A wait too long for the clock has no end.
+    pub(crate) fn of(wait: Duration) -> Self {
+        Self {
+            until: Instant::now()
+                .checked_add(wait)
+                .filter(|_| wait <= super::lease::MAX_LEASE),
+            cut_short: None,
+        }
+    }
+
+    pub(super) fn or_until(&self, cut_short: &CancellationToken) -> Self {
+        Self {
+            until: self.until,
+            cut_short: Some(cut_short.clone()),
+        }
+    }
+
+    pub(super) fn remaining(&self) -> Duration {
+        self.until.map_or(Duration::MAX, |until| {
+            until.saturating_duration_since(Instant::now())
+        })
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.remaining().is_zero()
+            || self
+                .cut_short
+                .as_ref()
+                .is_some_and(CancellationToken::is_cancelled)
+    }
+
+    pub(super) async fn ended(&self) {
+        // A timer would round even a time that has passed up to its next tick.
+        if self.has_ended() {
+            return;
+        }
+        tokio::select! {
+            biased;
+            () = when(self.until.map(sleep_until)) => {}
+            () = when(self.cut_short.as_ref().map(CancellationToken::cancelled)) => {}
+        }
+    }
+}
+
+/// Awaits `event`, or nothing for ever.
+pub(super) async fn when(event: Option<impl Future<Output = ()>>) {
+    match event {
+        Some(event) => event.await,
+        None => pending().await,
+    }
+}
