@@ -16,7 +16,7 @@
 //! ```
 //!
 //! A [`Client`] makes [`Lock`]s, and locking one gives a [`Guard`]. The client renews the guard's
-//! lease, and tells the guard before that lease can run out. A [`MultiLock`] holds one name on
+//! lease, and tells the guard before that lease can run out. [`MultiLock::all`] holds one name on
 //! several independent masters, so that a failover cannot grant it twice.
 //!
 //! Each acquire has an owner of its own, so two tasks exclude each other as they do with
