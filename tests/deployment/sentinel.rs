@@ -85,6 +85,37 @@ async fn a_healthy_master_that_was_replaced_is_left_at_once_and_awaited_when_it_
 }
 
 #[tokio::test]
+async fn a_crashed_master_is_awaited_as_soon_as_the_sentinels_could_promote_it_again() {
+    let deployment = Sentinel::start().await;
+    let old = deployment.master().await;
+    let builder = Client::builder(sentinel_url("", deployment.sentinels()));
+    let lock = connect(builder.replica_ack_timeout(SHORT_ACK))
+        .await
+        .mutex("order");
+    old.kill().await;
+    let new = deployment.successor_of(old).await;
+    lock.try_lock_for(PATIENCE)
+        .await
+        .unwrap()
+        .unlock()
+        .await
+        .unwrap();
+
+    // It is back, and will never catch up.
+    stop_replication(new).await;
+    old.restart_empty().await;
+    within(
+        2 * PROMPTLY,
+        "grants stop before the sentinels demote it",
+        async {
+            eventually("a grant fails", async || lock.try_lock().await.is_err()).await;
+        },
+    )
+    .await;
+    assert_unacknowledged(lock.try_lock_for(WATCHDOG).await);
+}
+
+#[tokio::test]
 async fn a_client_that_may_not_ask_for_the_role_awaits_the_replaced_master() {
     let deployment = Sentinel::start().await;
     let old = deployment.master().await;

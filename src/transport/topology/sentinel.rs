@@ -9,7 +9,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
 
 use super::Topology;
-use super::verdict::{Replica, Report, RollCall, Verdict};
+use super::verdict::{Contact, Replica, Report, RollCall, Verdict};
 use crate::transport::connection::Dialer;
 use crate::transport::link::Link;
 use crate::transport::node::Node;
@@ -20,6 +20,8 @@ use crate::transport::{Address, Credentials, Failure, FailureKind, Reply};
 const POLL: Duration = Duration::from_millis(400);
 /// What a sentinel said stops counting this long after it was asked.
 const REPORT_LIFE: Duration = Duration::from_secs(2);
+/// A master can be declared down and replaced between two polls, but its ping is overdue before that.
+const OVERDUE_PING_MS: i64 = 400;
 /// For this long, grants can go unacknowledged although a replica has just rejoined.
 const ROLL_CALL_POLL: Duration = Duration::from_millis(100);
 
@@ -195,12 +197,25 @@ async fn ask(link: &Link, master_name: &str) -> Result<Report, Failure> {
         Some(Address::tcp(host.text()?, port.integer()?.try_into().ok()?))
     };
     let listed = |entry: &Reply| address(entry.field("ip")?, entry.field("port")?);
+    let has_flag = |entry: &Reply, wanted| {
+        Some(
+            entry
+                .field("flags")?
+                .text()?
+                .split(',')
+                .any(|flag| flag == wanted),
+        )
+    };
     let replica = |entry: &Reply| {
-        let flags = entry.field("flags")?.text()?;
+        let text = |field| entry.field(field).and_then(Reply::text);
         Some(Replica {
             address: listed(entry)?,
-            is_down: flags.split(',').any(|flag| flag == "s_down"),
-            was_seen_replicating: entry.field("master-host").and_then(Reply::text) != Some("?"),
+            is_down: has_flag(entry, "s_down")?,
+            contact: match (text("runid"), text("master-host")) {
+                (Some(""), _) => Contact::None,
+                (_, Some("?")) => Contact::Answered,
+                _ => Contact::Replicating,
+            },
         })
     };
     let report = || {
@@ -213,6 +228,9 @@ async fn ask(link: &Link, master_name: &str) -> Result<Report, Failure> {
             sentinel_id: id.text()?.to_owned(),
             epoch: state.field("config-epoch")?.integer()?,
             master: address(host, port)?,
+            is_master_answering: !has_flag(&state, "disconnected")?
+                && !has_flag(&state, "s_down")?
+                && state.field("last-ping-sent")?.integer()? < OVERDUE_PING_MS,
             replicas: replicas
                 .items()?
                 .iter()

@@ -10,6 +10,7 @@ pub(super) struct Report {
     pub(super) sentinel_id: String,
     pub(super) epoch: i64,
     pub(super) master: Address,
+    pub(super) is_master_answering: bool,
     pub(super) replicas: Vec<Replica>,
     /// Those with `replica-announced no`. Their state is hidden, and they can be promoted.
     pub(super) unlisted_replicas: usize,
@@ -23,7 +24,25 @@ pub(super) struct Replica {
     pub(super) address: Address,
     pub(super) is_down: bool,
     /// A switch lists the old master as a replica at once, although it is dead or still a master.
-    pub(super) was_seen_replicating: bool,
+    pub(super) contact: Contact,
+}
+
+/// What a sentinel has heard from a replica since it began to list it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Contact {
+    None,
+    /// Enough for it to be promoted.
+    Answered,
+    Replicating,
+}
+
+/// The previous master, for as long as it does not count as a replica.
+struct Deposed {
+    address: Address,
+    /// One that failed counts as soon as it answers: it may be empty, and whatever felled it may fell
+    /// its successor. One that was replaced on purpose answers all along, and waiting for it to
+    /// replicate would stop locking for ten seconds at every planned failover.
+    counts_from: Contact,
 }
 
 /// How many replicas a master says are connected to it.
@@ -38,8 +57,9 @@ pub(super) struct Verdict {
     configured_sentinels: usize,
     epoch: i64,
     master: Option<Address>,
-    /// The previous master, until it is known to have rejoined as a replica.
-    deposed: Option<Address>,
+    /// Whether a quorum last said that the master answers.
+    is_master_sound: bool,
+    deposed: Option<Deposed>,
     needs_roll_call: bool,
     live_replicas: usize,
 }
@@ -50,6 +70,7 @@ impl Verdict {
             configured_sentinels,
             epoch: i64::MIN,
             master: None,
+            is_master_sound: false,
             deposed: None,
             needs_roll_call: false,
             live_replicas: 1,
@@ -74,8 +95,9 @@ impl Verdict {
         let newest = reports
             .iter()
             .max_by_key(|report| (report.epoch, &report.sentinel_id));
-        if let Some(newest) = newest {
-            self.follow(newest, reports, roll_call);
+        match newest {
+            Some(newest) => self.follow(newest, reports, roll_call),
+            None => self.is_master_sound = false,
         }
         Some(Shard::alone(self.master.clone()?, Some(self.live_replicas)))
     }
@@ -97,8 +119,21 @@ impl Verdict {
         }
         self.epoch = newest.epoch;
         if self.master.as_ref() != Some(&newest.master) {
-            self.deposed = self.master.replace(newest.master.clone());
+            let counts_from = match self.is_master_sound {
+                true => Contact::Replicating,
+                false => Contact::Answered,
+            };
+            let previous = self.master.replace(newest.master.clone());
+            self.deposed = previous.map(|address| Deposed {
+                address,
+                counts_from,
+            });
         }
+        self.is_master_sound = agreeing
+            .iter()
+            .filter(|report| report.is_master_answering)
+            .count()
+            >= quorum;
 
         let listings = || agreeing.iter().flat_map(|report| &report.replicas);
         let mut replicas: Vec<_> = listings().map(|replica| &replica.address).collect();
@@ -111,7 +146,11 @@ impl Verdict {
             **address != newest.master && down.count() < quorum
         });
 
-        let is_deposed = |address: &Address| self.deposed.as_ref() == Some(address);
+        let is_deposed = |address: &Address| {
+            self.deposed
+                .as_ref()
+                .is_some_and(|deposed| deposed.address == *address)
+        };
         let without_deposed = replicas
             .iter()
             .filter(|address| !is_deposed(address))
@@ -119,12 +158,13 @@ impl Verdict {
         let connected = roll_call
             .filter(|roll_call| roll_call.master == newest.master)
             .map(|roll_call| roll_call.connected);
-        if connected > Some(without_deposed)
-            || listings()
-                .any(|replica| is_deposed(&replica.address) && replica.was_seen_replicating)
-        {
-            self.deposed = None;
-        }
+        let contact = listings()
+            .filter(|replica| is_deposed(&replica.address))
+            .map(|replica| replica.contact)
+            .max();
+        self.deposed.take_if(|deposed| {
+            connected > Some(without_deposed) || contact >= Some(deposed.counts_from)
+        });
         self.needs_roll_call = self.deposed.is_some() && without_deposed < replicas.len();
         let alive = match self.needs_roll_call && connected.is_some() {
             true => without_deposed,
@@ -148,8 +188,9 @@ mod tests {
         Up,
         Down,
         Never,
+        AsMaster,
     }
-    use Seen::{Down, Never, Up};
+    use Seen::{AsMaster, Down, Never, Up};
 
     fn at(port: u16) -> Address {
         Address::tcp("127.0.0.1", port)
@@ -160,12 +201,17 @@ mod tests {
         let replicas = replicas.iter().map(|(port, seen)| Replica {
             address: at(*port),
             is_down: *seen == Down,
-            was_seen_replicating: *seen != Never,
+            contact: match seen {
+                Up => Contact::Replicating,
+                AsMaster => Contact::Answered,
+                Down | Never => Contact::None,
+            },
         });
         Report {
             sentinel_id: id.into(),
             epoch,
             master: at(master),
+            is_master_answering: true,
             replicas: replicas.collect(),
             unlisted_replicas: 0,
             peers: vec![at(8), at(9)],
@@ -240,6 +286,20 @@ mod tests {
             assert_eq!(alive(verdict, reports, 2, connected), 1);
             assert_eq!(alive(verdict, &unseen, 2, 0), 1);
             assert!(!verdict.needs_roll_call());
+        }
+    }
+
+    #[test]
+    fn a_deposed_master_that_merely_answers_counts_unless_it_was_known_to_be_sound() {
+        let sound = ["a", "b"].map(|id| report(id, 1, 1, &[(2, Up)]));
+        let mut ailing = sound.clone();
+        ailing[0].is_master_answering = false;
+        for (last_heard, count) in [(&sound[..], 0), (&ailing, 1), (&[], 1)] {
+            let verdict = &mut Verdict::new(1);
+            weigh(verdict, &sound);
+            weigh(verdict, last_heard);
+            assert_eq!(alive(verdict, &switched(&[(1, Never)]), 2, 0), 0);
+            assert_eq!(alive(verdict, &switched(&[(1, AsMaster)]), 2, 0), count);
         }
     }
 
