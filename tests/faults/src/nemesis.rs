@@ -12,7 +12,6 @@ use crate::network::{Impaired, Impairment, Party};
 use crate::plan::{Fault, Step};
 use crate::workload::{LEASE, Topology};
 
-const CANARY: &str = "canary";
 const DISCARD: Impairment = Impairment::Discard(Direction::Both);
 
 pub struct Nemesis {
@@ -133,7 +132,7 @@ impl Nemesis {
     }
 
     async fn empty(&mut self, shard: usize, downtime: Duration) {
-        let canary = self.plant_canary(shard).await;
+        let canary = plant_canary(self.deployment.master(shard), "canary").await;
         let master = self.deployment.master(shard);
         let start = now();
         master.kill().await;
@@ -160,7 +159,7 @@ impl Nemesis {
 
     async fn fail_over_while_lagging(&mut self, shard: usize, lag: Duration) {
         let stopped = self.stop_replication(shard, DISCARD);
-        let canary = self.plant_canary(shard).await;
+        let canary = plant_canary(self.deployment.master(shard), "canary").await;
         let master = self.deployment.master(shard);
         sleep(lag).await;
         master.kill().await;
@@ -183,8 +182,26 @@ impl Nemesis {
     /// master, and serves any client that has yet to follow the switch.
     async fn revive(&mut self, shard: usize) {
         let (node, start) = (self.deployment.masters[shard], now());
+        let canary = match self.deployment.topology {
+            Topology::Sentinel => Some(plant_canary(self.deployment.replica(shard), "heir").await),
+            _ => None,
+        };
         self.deployment.servers()[node].restart_empty().await;
         self.recover(Some(shard)).await;
+        // Sentinels that lose sight of the successor meanwhile promote the empty server again.
+        if let Some(canary) = canary
+            && self.has_died(shard, &canary).await
+        {
+            let subjects = self.deployment.subjects_on(shard);
+            self.incidents.push(Incident {
+                fault: self.current.0,
+                during: start..now(),
+                harm: Harm::Emptied {
+                    master: shard,
+                    subjects,
+                },
+            });
+        }
         let commands = self.deployment.servers()[node].report("commandstats").await;
         let ran_scripts = commands.iter().any(|(name, counts)| {
             name.starts_with("cmdstat_eval") && !counts.starts_with("calls=0,")
@@ -227,22 +244,6 @@ impl Nemesis {
             .impair(master, |party| party == Party::Replica, impairment, true)
     }
 
-    /// Writes a key that the shard's master serves.
-    async fn plant_canary(&self, shard: usize) -> String {
-        let master = self.deployment.master(shard);
-        for number in 0..1000 {
-            let key = format!("{CANARY}:{number}");
-            if master
-                .try_query::<()>(&["SET", &key, "alive"])
-                .await
-                .is_ok()
-            {
-                return key;
-            }
-        }
-        panic!("the master of shard {shard} accepts no key");
-    }
-
     async fn has_died(&self, shard: usize, canary: &str) -> bool {
         !self
             .deployment
@@ -283,4 +284,19 @@ impl Nemesis {
 async fn full_syncs(deployment: &Deployment) -> Vec<String> {
     let count = async |server: &Redis| server.report("stats").await["sync_full"].clone();
     futures_util::future::join_all(deployment.servers().iter().map(count)).await
+}
+
+/// Writes a key that `master` serves.
+async fn plant_canary(master: &Redis, prefix: &str) -> String {
+    for number in 0..1000 {
+        let key = format!("{prefix}:{number}");
+        if master
+            .try_query::<()>(&["SET", &key, "alive"])
+            .await
+            .is_ok()
+        {
+            return key;
+        }
+    }
+    panic!("the master at {} accepts no key", master.address());
 }
