@@ -67,8 +67,14 @@ impl Admin {
         let mut request = redis::Cmd::new();
         request.arg(command);
         let admin = self.clone();
-        let reply: redis::Value = unblocked(move || request.query(&mut admin.connect()?)).await?;
-        T::from_owned_redis_value(reply)
+        let query = unblocked(move || {
+            let mut connection = admin.connect()?;
+            // A read that has a timeout fails when any signal arrives, such as a child's exit.
+            connection.set_read_timeout(None)?;
+            request.query::<redis::Value>(&mut connection)
+        });
+        let reply = tokio::time::timeout(PATIENCE, query).await;
+        T::from_owned_redis_value(reply.map_err(std::io::Error::from)??)
     }
 
     /// Opens a blocking connection, for subscriptions and long runs of commands.
@@ -81,7 +87,10 @@ impl Admin {
                 ..Default::default()
             },
         })?;
-        let connection = client.get_connection_with_timeout(PATIENCE)?;
+        // The greeting's read has a timeout, so a signal can interrupt it.
+        let connection = client
+            .get_connection_with_timeout(PATIENCE)
+            .or_else(|_| client.get_connection_with_timeout(PATIENCE))?;
         connection.set_read_timeout(Some(PATIENCE))?;
         Ok(connection)
     }
