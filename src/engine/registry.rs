@@ -69,3 +69,19 @@ impl<K: Hash + Eq, V> Drop for Registered<K, V> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_and_its_room_last_only_while_it_is_used() {
+        let registry = Registry::<u32, ()>::default();
+        let mut entries: Vec<_> = (0..10_000).map(|key| registry.get_or_create(key)).collect();
+        assert!(Arc::ptr_eq(&registry.get(&0).unwrap(), &entries[0]));
+        entries.truncate(1);
+        assert!(registry.get(&1).is_none());
+        let table = registry.0.lock();
+        assert!(table.len() == 1 && table.capacity() <= 256);
+    }
+}

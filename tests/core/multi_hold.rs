@@ -1,7 +1,7 @@
 //! Keeping, losing and releasing a MultiLock.
 
 use redisson_locks::{ClientBuilder, Error, MultiLock, Owner};
-use testkit::{Direction, Fault, Trigger, throughout};
+use testkit::{Direction, Fault, Trigger, eventually, throughout};
 
 use crate::site::{Masters, Site};
 use crate::support::*;
@@ -202,4 +202,46 @@ async fn closing_one_members_client_ends_the_hold_and_the_wait() {
     assert_fails!(outcome(waiter).await, Closed);
     drop(guard);
     masters.await_locked([false; 3]).await;
+}
+
+#[tokio::test]
+async fn a_member_that_is_taken_again_is_renewed_no_longer_than_the_others() {
+    let masters = Masters::new().await;
+    let cap = WATCHDOG * 5;
+    let multi = masters.all(|site| watched(site).renewal_cap(cap)).await;
+    let guard = multi.lock().await.unwrap();
+    // Two are taken again late, and with caps of their own would keep the lock.
+    for master in &masters[..2] {
+        throughout(WATCHDOG, "it is held", async || guard.check().is_ok()).await;
+        master.delete().await;
+        masters.await_locked([true; 3]).await;
+    }
+    let first_end = async || !masters[2].is_locked().await;
+    eventually("the cap ends the first member", first_end).await;
+    throughout(WATCHDOG * 2 / 3, "it is not taken again", first_end).await;
+    assert_fails!(guard.check(), Lost);
+}
+
+#[tokio::test]
+async fn the_members_of_a_lost_multi_lock_are_no_longer_renewed() {
+    let masters = Masters::new().await;
+    let guard = masters.all(watched).await.lock().await.unwrap();
+    tokio::join!(masters[0].delete(), masters[1].delete());
+    promptly("the holder is told", guard.lost()).await;
+    masters.await_locked([false; 3]).await;
+    assert_fails!(guard.check(), Lost, &masters[2].relay.address());
+}
+
+#[tokio::test]
+async fn an_owner_reenters_while_a_member_is_out_of_reach() {
+    let masters = Masters::new().await;
+    let (owner, members) = (Owner::new(), masters.members(Site::relayed).await);
+    let multi = MultiLock::all(members.into_iter().map(|lock| lock.owned_by(&owner))).unwrap();
+    let outer = multi.lock().await.unwrap();
+    masters[0].relay.refuse();
+    // The first must not take the outer hold along when it goes.
+    for _ in 0..2 {
+        drop(multi.try_lock().await.unwrap());
+    }
+    outer.check().unwrap();
 }

@@ -155,3 +155,19 @@ async fn bad_counts_and_ids_change_nothing() {
     let _most = semaphore.acquire(1000).await.unwrap();
     assert_eq!(semaphore.available_permits().await.unwrap(), 1000);
 }
+
+#[tokio::test]
+async fn held_permits_expire_with_a_counter_to_which_java_gave_a_ttl() {
+    let (redis, a, _) = two_clients().await;
+    redis.run(&["SET", "x", "1", "EX", "100"]).await;
+    let _permit = a.expirable_semaphore("x").acquire(1).await.unwrap();
+    assert!((1..=100_000).contains(&redis.pttl(HELD).await));
+}
+
+#[tokio::test]
+async fn deleting_spares_other_data_under_the_name_of_the_held_permits() {
+    let (redis, a, _) = two_clients().await;
+    redis.run(&["SET", HELD, "other"]).await;
+    assert_fails!(a.expirable_semaphore("x").delete().await, InvalidInput);
+    assert!(redis.exists(HELD).await);
+}

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use redisson_locks::{Lock, MultiLock};
-use testkit::{Redis, eventually};
+use testkit::{Fault, Redis, Relay, Trigger, eventually};
 use tokio::task::JoinSet;
 
-use crate::support::{assert_fails, brisk, ms, steady, two_clients};
+use crate::support::{Waiter, assert_fails, brisk, ms, steady, two_clients};
 
 const COUNTER: &str = "redisson_lock_token:{x}";
 
@@ -149,4 +149,57 @@ async fn a_multi_lock_is_fenced_in_all_its_members_or_in_none() {
     );
     let plain = MultiLock::all([client.fair_mutex("x"), client.mutex("y")]).unwrap();
     assert_eq!(plain.lock().await.unwrap().fencing_token(), None);
+}
+
+#[tokio::test]
+async fn a_hand_over_that_is_resent_draws_one_token() {
+    let redis = Redis::start().await;
+    let relay = Relay::to(&redis);
+    let lock = steady(relay.url()).await.fenced_mutex("x");
+    let guard = lock.lock().await.unwrap();
+    let waiter = Waiter::start(lock.lock());
+    eventually("the waiter has attempted twice", async || {
+        relay.count(Trigger::command("EVALSHA")) >= 3
+    })
+    .await;
+    lock.inspect().await.unwrap();
+    let is_hand_over = Trigger::when(|request| {
+        request
+            .words
+            .iter()
+            .filter(|word| word.matches('-').count() == 4)
+            .count()
+            == 2
+    });
+    let cut = relay.once(is_hand_over, Fault::CutAfterRequest);
+    guard.unlock().await.unwrap();
+
+    assert_eq!(waiter.wins_promptly().await.fencing_token(), Some(2));
+    assert_eq!((cut.hits(), counter(&redis).await), (1, Some(2)));
+}
+
+#[tokio::test]
+async fn writing_a_token_back_needs_the_hold_and_never_lowers_the_counter() {
+    let masters = Redis::start_many::<2>().await;
+    masters[0].run(&["SET", COUNTER, "9"]).await;
+    let relay = Relay::to(&masters[1]);
+    let members = [steady(masters[0].url()).await, steady(relay.url()).await];
+    let multi = MultiLock::all(members.map(|client| client.fenced_mutex("x"))).unwrap();
+    let guard = multi.lock().await.unwrap();
+    let requests = relay.requests();
+    let write_back = requests
+        .iter()
+        .rfind(|request| request.is_script())
+        .unwrap();
+    let write_back: Vec<_> = write_back.words.iter().map(String::as_str).collect();
+
+    for (before, after) in [(9, 10), (11, 11), (100, 100)] {
+        masters[1].run(&["SET", COUNTER, &before.to_string()]).await;
+        masters[1].run(&write_back).await;
+        assert_eq!(counter(&masters[1]).await, Some(after));
+    }
+    guard.unlock().await.unwrap();
+    masters[1].run(&["SET", COUNTER, "1"]).await;
+    masters[1].run(&write_back).await;
+    assert_eq!(counter(&masters[1]).await, Some(1));
 }

@@ -1,7 +1,7 @@
 //! Locks on values within a group.
 
 use redisson_locks::MultiLock;
-use testkit::Redis;
+use testkit::{Redis, eventually};
 
 use crate::support::{Waiter, assert_fails, ms, steady, two_clients};
 
@@ -106,4 +106,21 @@ async fn other_values_on_another_master_do_not_stand_in_for_a_lost_set() {
     second.run(&["DEL", "seats"]).await;
     assert_fails!(guard.unlock().await, Lost);
     assert_fails!(MultiLock::majority(members), InvalidInput);
+}
+
+#[tokio::test]
+async fn a_renewal_keeps_the_count_and_a_forced_unlock_ignores_a_set_that_has_expired() {
+    let (_redis, a, _) = two_clients().await;
+    let kept = a.group_mutex("seats", ["1"]);
+    let guard = kept.lock().await.unwrap();
+    guard.extend(ms(1000)).await.unwrap();
+    assert_eq!(kept.inspect().await.unwrap().holders[0].count, 1);
+
+    let expired = a.group_mutex("seats", ["2"]).with_lease(ms(500));
+    expired.lock().await.unwrap().leave_to_expire();
+    eventually("the set expires", async || {
+        !expired.inspect().await.unwrap().is_locked()
+    })
+    .await;
+    assert!(!expired.force_unlock().await.unwrap());
 }

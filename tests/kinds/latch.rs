@@ -4,7 +4,8 @@ use redisson_locks::{Client, ReplicaAck};
 use testkit::{Fault, Redis, Relay, Trigger, throughout};
 
 use crate::support::{
-    Waiter, assert_fails, builder, cluster_url, ms, shared_cluster, steady, two_clients,
+    Waiter, assert_fails, builder, cluster_url, falls_quiet, ms, shared_cluster, steady,
+    two_clients,
 };
 
 async fn opens_for_all_at_zero(a: &Client, b: &Client, name: &str) {
@@ -123,4 +124,14 @@ async fn a_count_that_no_replica_acknowledges_is_not_reported_as_set() {
     let client = options.replica_ack_timeout(ms(20)).connect().await.unwrap();
     let latch = client.count_down_latch("x");
     assert_fails!(latch.try_set_count(2).await, OutcomeUnknown);
+}
+
+#[tokio::test]
+async fn a_waiter_listens_and_does_not_poll() {
+    let (redis, a, b) = two_clients().await;
+    a.count_down_latch("x").try_set_count(1).await.unwrap();
+    let waiter = Waiter::start(b.count_down_latch("x").wait());
+    falls_quiet(&redis).await;
+    a.count_down_latch("x").count_down().await.unwrap();
+    waiter.wins_promptly().await;
 }

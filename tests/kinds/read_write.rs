@@ -290,3 +290,46 @@ async fn a_read_on_one_master_does_not_stand_in_for_a_write_on_another() {
     second.run(&["DEL", "x"]).await;
     assert_fails!(guard.unlock().await, Lost);
 }
+
+#[tokio::test]
+async fn a_writer_that_gives_up_lets_readers_in_at_once_and_takes_only_its_own_notice() {
+    let (redis, a, b) = two_clients().await;
+    let _reader = a.rw_lock("x").reader().lock().await.unwrap();
+    let writer = b.rw_lock("x").writer();
+    assert_fails!(writer.try_lock_for(ms(50)).await, Busy);
+    b.rw_lock("x")
+        .reader()
+        .try_lock()
+        .await
+        .unwrap()
+        .unlock()
+        .await
+        .unwrap();
+
+    let mut wait = Box::pin(writer.lock());
+    tokio::select! {
+        _ = &mut wait => panic!("the lock is being read"),
+        () = eventually("the writer gives notice", async || redis.exists(NOTICE).await) => {}
+    }
+    redis
+        .run(&["SET", NOTICE, "another:1:write", "EX", "100"])
+        .await;
+    drop(wait);
+    b.close().await;
+    assert!(redis.exists(NOTICE).await);
+}
+
+#[tokio::test]
+async fn a_hash_that_only_looks_like_a_read_write_lock_is_neither_read_nor_freed() {
+    let (redis, a, _) = two_clients().await;
+    let reader = a.rw_lock("x").reader();
+    redis.run(&["HSET", "x", "client:1", "1"]).await;
+    assert_fails!(reader.inspect().await, InvalidInput);
+    for (field, value) in [("title", "1"), ("client:2", "many")] {
+        redis
+            .run(&["HSET", "x", "mode", "read", field, value])
+            .await;
+        assert_fails!(reader.force_unlock().await, InvalidInput);
+        assert_eq!(redis.query::<u8>(&["HDEL", "x", field]).await, 1);
+    }
+}

@@ -8,8 +8,8 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::support::{
-    WATCHDOG, Waiter, assert_fails, brisk, builder, cluster_url, ms, shared_cluster, steady,
-    two_clients,
+    WATCHDOG, Waiter, assert_fails, brisk, builder, cluster_url, falls_quiet, ms, shared_cluster,
+    steady, two_clients,
 };
 
 async fn free(redis: &Redis) -> i64 {
@@ -227,4 +227,49 @@ async fn the_permit_of_a_holder_that_dies_is_lost() {
     relay.refuse();
     let survivor = steady(redis.url()).await.semaphore("x");
     assert_fails!(survivor.try_acquire_for(1, WATCHDOG + ms(200)).await, Busy);
+}
+
+#[tokio::test]
+async fn waiters_listen_and_go_in_turn_while_a_single_attempt_passes_them() {
+    let (redis, a, _) = two_clients().await;
+    let semaphore = a.semaphore("x");
+    semaphore.try_set_permits(1).await.unwrap();
+    let for_two = Waiter::start(semaphore.acquire(2));
+    falls_quiet(&redis).await;
+    let for_one = Waiter::blocked(semaphore.acquire(1)).await;
+    semaphore
+        .try_acquire(1)
+        .await
+        .unwrap()
+        .release()
+        .await
+        .unwrap();
+
+    semaphore.add_permits(2).await.unwrap();
+    let _permits = (for_two.wins_promptly().await, for_one.wins_promptly().await);
+}
+
+#[tokio::test]
+async fn an_acquire_that_did_not_run_is_tried_again() {
+    let (_redis, relay, semaphore) = relayed(1).await;
+    let refusal = relay.once(Trigger::script(), Fault::Error("LOADING not yet".into()));
+    let _permit = semaphore.acquire(1).await.unwrap();
+    assert_eq!(refusal.hits(), 1);
+}
+
+#[tokio::test]
+async fn a_release_is_retried_in_the_background_until_one_may_have_run() {
+    let (redis, relay, semaphore) = relayed(1).await;
+    let permit = semaphore.acquire(1).await.unwrap();
+    // An error that will not pass ends the caller's own tries at once.
+    for _ in 0..3 {
+        relay.once(Trigger::script(), Fault::Error("OOM no room".into()));
+    }
+    let cut = relay.once(Trigger::script(), Fault::CutAfterRequest);
+    assert_fails!(permit.release().await, Redis);
+    cut.sprung().await;
+    throughout(WATCHDOG * 2, "it came back once", async || {
+        free(&redis).await == 1
+    })
+    .await;
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use redisson_locks::{Client, ClientBuilder};
-use testkit::{Cluster, Redis, throughout, within};
+use testkit::{Cluster, Redis, eventually, throughout, within};
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 
@@ -110,4 +110,18 @@ impl<T: Send + 'static> Waiter<T> {
         self.0.abort();
         assert!(self.0.await.is_err_and(|error| error.is_cancelled()));
     }
+}
+
+/// Sees that the one waiter of `redis` subscribes, and then stops asking.
+pub async fn falls_quiet(redis: &Redis) {
+    eventually("the waiter subscribes", async || {
+        !redis.channels().await.is_empty()
+    })
+    .await;
+    eventually("the waiter falls quiet", async || {
+        let before = redis.script_calls().await;
+        tokio::time::sleep(ms(300)).await;
+        redis.script_calls().await == before
+    })
+    .await;
 }

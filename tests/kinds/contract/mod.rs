@@ -2,6 +2,7 @@
 //!
 //! The clauses spend their time waiting, so those of one test run side by side, each on its own name.
 
+mod displaced;
 mod holding;
 mod locks_only;
 mod names;
@@ -48,12 +49,26 @@ async fn keeps_the_contract(kind: Kind, servers: &Servers) {
             locks_only::inspection_shows_the_holder,
             locks_only::force_unlock_is_never_resent,
             locks_only::rival_multi_locks_never_overlap,
+            displaced::it_cannot_extend,
         ]);
+        if kind.is_reentrant() {
+            clauses.extend(clauses![kind, servers;
+                displaced::it_cannot_reenter,
+                displaced::it_cannot_lower_its_count,
+            ]);
+        }
+        if matches!(
+            kind,
+            Kind::Mutex | Kind::NonReentrant | Kind::Spin | Kind::Fenced
+        ) {
+            clauses.extend(clauses![kind, servers; displaced::it_cannot_hand_over]);
+        }
         clauses.extend(if kind.has_minimum_hold() {
             clauses![kind, servers;
                 locks_only::a_minimum_hold_outlives_unlock_and_the_client,
                 locks_only::a_late_renewal_cannot_lengthen_a_minimum_hold,
                 locks_only::a_partial_set_does_not_linger,
+                displaced::it_cannot_linger,
             ]
         } else {
             clauses![kind, servers; locks_only::a_minimum_hold_is_refused]
