@@ -166,3 +166,50 @@ impl Line {
         state.released || state.gift.is_some()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::registry::Registry;
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_whole_run_ends_in_a_pause_for_each_rival() {
+        let (line, round_trip) = (Line::default(), Duration::from_millis(4));
+        let release = || {
+            line.note_release(Some(Rivals {
+                count: 2,
+                round_trip,
+            }))
+        };
+        line.note_attempt(true, true);
+        assert!(line.is_held());
+        release();
+        assert!(line.has_news() && !line.is_held());
+        assert_eq!(line.begin_attempt(), None);
+
+        tokio::time::advance(MAX_RUN).await;
+        release();
+        let pauses: Vec<_> = std::iter::from_fn(|| line.begin_attempt())
+            .take(3)
+            .collect();
+        assert_eq!(pauses, [WAKE_UP + round_trip * 2; 2]);
+        assert!(!line.has_news());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_line_that_has_outlived_its_waiters_takes_no_hand_over() {
+        let key = LockKey {
+            name: "order".into(),
+            kind: "mutex",
+            part: None,
+        };
+        let line = Registry::<LockKey, Line>::default().get_or_create(key);
+        let mut state = line.state.lock();
+        (state.waiters, state.common_lease) = (1, Some(MAX_RUN));
+        drop(state);
+        let place = Place(line.clone());
+        assert_eq!(line.lease_for_hand_over(), Some(MAX_RUN));
+        drop(place);
+        assert_eq!(line.lease_for_hand_over(), None);
+    }
+}

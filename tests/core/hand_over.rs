@@ -197,3 +197,14 @@ async fn two_clients_with_queues_that_never_empty_both_make_progress() {
     promptly("the lock changes clients 20 times", tasks.join_all()).await;
     assert!(!site.is_locked().await);
 }
+
+#[tokio::test]
+async fn a_lock_is_not_handed_over_during_its_minimum_hold() {
+    let site = Site::new().await;
+    let lock = site.lock_on(site.relayed()).await;
+    let guard = lock.clone().with_minimum_hold(LONG).lock().await.unwrap();
+    let waiter = site.waiter(&lock).await;
+    guard.unlock().await.unwrap();
+    throughout(ms(300), "the waiter waits", async || !waiter.is_finished()).await;
+    assert!(site.ttl().await > LONG * 2 / 3);
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use redisson_locks::{Lock, MultiLock};
+use redisson_locks::{Lock, MultiLock, Owner};
 use testkit::{Direction, Fault, PATIENCE, Trigger, throughout, within};
 use tokio::task::{JoinSet, yield_now};
 
@@ -275,4 +275,25 @@ async fn a_majority_does_not_queue_behind_a_waiter_that_needs_a_dead_master() {
         .unlock()
         .await
         .unwrap();
+}
+
+#[tokio::test]
+async fn one_member_with_other_data_fails_even_a_majority() {
+    let masters = Masters::new().await;
+    masters[1].run(&["SET", &masters[1].name, "other"]).await;
+    let _rival = masters[2].lock().await.lock().await.unwrap();
+    let wait = masters.majority(Site::direct).await.lock();
+    assert_fails!(promptly("the wait ends", wait).await, InvalidInput);
+}
+
+#[tokio::test]
+async fn an_owner_that_has_a_member_does_not_queue_behind_a_waiter_that_needs_it() {
+    let site = Site::new().await;
+    let client = site.direct().connect().await.unwrap();
+    let (owner, members) = (Owner::new(), ["a", "b"].map(|name| client.mutex(name)));
+    let _member = members[0].clone().owned_by(&owner).lock().await.unwrap();
+    let _waiter = enqueue(MultiLock::all(members.clone()).unwrap().lock()).await;
+
+    let both = MultiLock::all(members.map(|lock| lock.owned_by(&owner))).unwrap();
+    let _both = promptly("the owner passes", both.lock()).await.unwrap();
 }

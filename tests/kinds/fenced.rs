@@ -203,3 +203,15 @@ async fn writing_a_token_back_needs_the_hold_and_never_lowers_the_counter() {
     masters[1].run(&write_back).await;
     assert_eq!(counter(&masters[1]).await, Some(1));
 }
+
+#[tokio::test]
+async fn a_multi_lock_is_not_granted_unless_its_token_is_written_back() {
+    let masters = Redis::start_many::<2>().await;
+    masters[0].run(&["SET", COUNTER, "7776"]).await;
+    let relay = Relay::to(&masters[1]);
+    let members = [steady(masters[0].url()).await, steady(relay.url()).await];
+    let multi = MultiLock::all(members.map(|client| client.fenced_mutex("x"))).unwrap();
+    let write_back = Trigger::when(|request| request.words.iter().any(|word| word == "7777"));
+    relay.always(write_back, Fault::Error("ERR not today".into()));
+    assert_fails!(multi.try_lock().await, Redis);
+}

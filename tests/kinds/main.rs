@@ -1,5 +1,6 @@
 //! The lock family: one contract that every kind keeps, and what is particular to each.
 
+mod by_key;
 mod contract;
 mod expirable;
 mod fair;

@@ -27,12 +27,15 @@ pub(super) async fn holding(options: &Options, server: &Redis) -> Result<Table> 
         .filter(|contender| **contender != Contender::Floor)
     {
         eprintln!("holding locks with {}", contender.label());
-        let mut worker = Worker::start(
-            contender,
-            Purpose::Memory,
-            RENEWAL_PERIOD * 3,
-            &[server.url()],
-        )?;
+        let start = || {
+            Worker::start(
+                contender,
+                Purpose::Memory,
+                RENEWAL_PERIOD * 3,
+                &[server.url()],
+            )
+        };
+        let mut worker = start()?;
         // What is allocated once is not charged to the locks.
         worker.ask::<0>(&format!("hold-many warm {}", count / 10))?;
         worker.ask::<0>("release-many")?;
@@ -42,6 +45,8 @@ pub(super) async fn holding(options: &Options, server: &Redis) -> Result<Table> 
             worker.ask::<0>("release-many")?;
         }
 
+        // A Redisson that has held and released locks before renews the same ones several times over.
+        worker = start()?;
         worker.ask::<0>(&format!("hold-many held {count}"))?;
         for _ in 0..options.rounds {
             let (before, started) = (server.script_calls().await, Instant::now());
