@@ -71,7 +71,7 @@ impl MavenProject {
 
     /// A command that runs `main_class`. Arguments added to it go to the program.
     pub fn java(&self, main_class: &str) -> Command {
-        let mut command = self.java.command();
+        let mut command = self.jvm();
         command
             .args(QUICK_START)
             .args(["-cp", &self.class_path, main_class]);
@@ -80,8 +80,15 @@ impl MavenProject {
 
     /// Like [`java`](Self::java), but with the JVM's default compiler and collector.
     pub fn java_at_full_speed(&self, main_class: &str) -> Command {
-        let mut command = self.java.command();
+        let mut command = self.jvm();
         command.args(["-cp", &self.class_path, main_class]);
+        command
+    }
+
+    /// Without a UTF-8 locale, Java cannot name a file outside ASCII.
+    fn jvm(&self) -> Command {
+        let mut command = self.java.command();
+        command.env("LC_ALL", "C.UTF-8");
         command
     }
 }
