@@ -129,7 +129,9 @@ impl Lane {
         )
     }
 
-    async fn flush(&self, jobs: Vec<Job>) {
+    async fn flush(&self, mut jobs: Vec<Job>) {
+        // A renewal that was given up when its client closed must not open the connection again.
+        jobs.retain(|job| !job.outcome.is_closed());
         let (_in_flight, _) = InFlight::enter(&self.calls_in_flight);
         let Some(deadline) = self.deadline_of(&jobs) else {
             return;

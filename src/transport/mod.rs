@@ -249,11 +249,15 @@ impl Transport {
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.topology
-            .settings
-            .dialer
-            .runtime
-            .spawn(self.stop.clone().run_until_cancelled_owned(task));
+        let stop = self.stop.clone();
+        self.topology.settings.dialer.runtime.spawn(async move {
+            tokio::select! {
+                // Polled once more, the task would find its connection closed and open another.
+                biased;
+                () = stop.cancelled() => {}
+                () = task => {}
+            }
+        });
     }
 }
 

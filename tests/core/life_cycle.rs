@@ -193,3 +193,25 @@ async fn a_lazy_client_starts_without_its_server() {
     site.relay.heal();
     lock.try_lock().await.unwrap().unlock().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_waiter_that_is_not_polled_does_not_make_a_closed_client_subscribe_again() {
+    let site = Site::new().await;
+    let (client, lock) = site.client_and_lock(site.relayed()).await;
+    site.run(&["HSET", &site.name, "rival:1", "1"]).await;
+    let mut waiter = Box::pin(lock.lock());
+    // Its two attempts are answered by the time that the inspection is.
+    cancel_at(
+        async {
+            soon("it attempts again", async || site.scripts() >= 2).await;
+            lock.inspect().await.unwrap();
+            site.await_subscribers(1).await;
+        },
+        &mut waiter,
+    )
+    .await;
+
+    client.close().await;
+    assert_nothing_runs(&site).await;
+    assert_fails!(waiter.await, Closed);
+}
