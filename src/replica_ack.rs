@@ -14,7 +14,7 @@ pub enum ReplicaAck {
     ///
     /// A grant that is made while none is alive can be lost. When the last replica dies, nothing is
     /// granted or renewed until it is declared failed, so keep `down-after-milliseconds` or
-    /// `cluster-node-timeout` below two thirds of the watchdog timeout.
+    /// `cluster-node-timeout`, plus a few seconds, below two thirds of the watchdog timeout.
     OneIfAlive,
     /// This many, whatever has become of the replicas. While fewer are in sync, nothing is granted or
     /// renewed, so holders lose their locks.

@@ -9,6 +9,7 @@ use crate::transport::Address;
 /// What one node knows.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct View {
+    pub(super) author: Option<Address>,
     pub(super) epoch: u64,
     pub(super) shards: Vec<Shard>,
     /// Each replica that has not failed, after its master.
@@ -64,7 +65,11 @@ pub(super) fn parse(listing: &str, asked: &Address, prefer_host_names: bool) -> 
             .find(|member| member.id == replica.master_id)?;
         Some((master.address.clone(), replica.address.clone()))
     });
+    let author = members
+        .iter()
+        .find(|member| member.flags.contains(&"myself"));
     Some(View {
+        author: author.map(|author| author.address.clone()),
         epoch: members.iter().map(|member| member.epoch).max()?,
         shards: shards.collect(),
         replicas: replicas.collect(),
@@ -139,6 +144,7 @@ f :0@0 slave,noaddr b 0 0 2 disconnected
             ]
         );
         assert_eq!((view.epoch, view.members.len()), (4, 3));
+        assert_eq!(view.author, Some(Address::tcp("seed", 7001)));
         let only_replica = (Address::tcp("seed", 7001), Address::tcp("127.0.0.1", 7003));
         assert_eq!(view.replicas, [only_replica]);
     }

@@ -9,20 +9,31 @@ use tokio::time::Instant;
 use super::cluster_nodes::View;
 use crate::transport::Address;
 
-/// Spans the views of three nodes at the slowest pace of asking.
+/// A sighting is forgotten once it is this old and this many views have omitted it.
 const MEMORY: Duration = Duration::from_millis(2500);
+const OMISSIONS: u64 = 3;
 
-/// When any node last listed each master with each replica that had not failed.
 #[derive(Default)]
-pub(super) struct Sightings(BTreeMap<(Address, Address), Instant>);
+pub(super) struct Sightings {
+    /// When, and in which view, each master was last listed with each replica that had not failed.
+    pairs: BTreeMap<(Address, Address), (Instant, u64)>,
+    views: u64,
+}
 
 impl Sightings {
     /// Takes in the newest view, and gives each of its shards the count that all recent views allow.
     pub(super) fn count_replicas(&mut self, view: &mut View) {
         let now = Instant::now();
-        self.0
-            .extend(view.replicas.iter().map(|pair| (pair.clone(), now)));
-        self.0.retain(|_, seen| now < *seen + MEMORY);
+        self.views += 1;
+        // No node flags itself, so a replica's word for itself counts only until others have spoken.
+        let pairs = view
+            .replicas
+            .iter()
+            .filter(|(_, replica)| self.views == 1 || view.author.as_ref() != Some(replica));
+        self.pairs
+            .extend(pairs.map(|pair| (pair.clone(), (now, self.views))));
+        self.pairs
+            .retain(|_, (time, view)| now < *time + MEMORY || self.views < *view + OMISSIONS);
         for shard in &mut view.shards {
             shard.live_replicas = Some(self.followers(&shard.master, &view.members).len());
         }
@@ -31,11 +42,11 @@ impl Sightings {
     /// A master that was just promoted inherits its old master and that one's other replicas.
     fn followers(&self, master: &Address, not_failed: &[Address]) -> BTreeSet<&Address> {
         let predecessors: Vec<_> = self
-            .0
+            .pairs
             .keys()
             .filter_map(|(followed, replica)| (replica == master).then_some(followed))
             .collect();
-        let replicas = self.0.keys().filter_map(|(followed, replica)| {
+        let replicas = self.pairs.keys().filter_map(|(followed, replica)| {
             (followed == master || predecessors.contains(&followed)).then_some(replica)
         });
         let demoted = predecessors
@@ -54,10 +65,13 @@ mod tests {
     use super::super::Shard;
     use super::*;
 
+    const AUTHOR: u16 = 9;
+
     /// The count for `master`, after a view with these pairs and these nodes that have not failed.
     fn count(sightings: &mut Sightings, master: u16, pairs: &[(u16, u16)], up: &[u16]) -> usize {
         let at = |port: &u16| Address::tcp("127.0.0.1", *port);
         let mut view = View {
+            author: Some(at(&AUTHOR)),
             epoch: 1,
             shards: vec![Shard::alone(at(&master), None)],
             replicas: pairs.iter().map(|(a, b)| (at(a), at(b))).collect(),
@@ -76,7 +90,17 @@ mod tests {
             assert_eq!(count(sightings, 1, &[(5, 6)], &[1]), 1);
         }
         tokio::time::advance(MEMORY / 2).await;
+        assert_eq!(count(sightings, 1, &[(5, 6)], &[1]), 1);
         assert_eq!(count(sightings, 1, &[(5, 6)], &[1]), 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_replica_cannot_keep_itself_counted() {
+        let sightings = &mut Sightings::default();
+        for expected in [1, 1, 1, 0] {
+            assert_eq!(count(sightings, 1, &[(1, AUTHOR)], &[1, AUTHOR]), expected);
+            tokio::time::advance(MEMORY).await;
+        }
     }
 
     #[tokio::test(start_paused = true)]
