@@ -1,7 +1,7 @@
 //! A master under three sentinels.
 
-use redisson_locks::Client;
-use testkit::{PATIENCE, Sentinel, eventually, throughout, within};
+use redisson_locks::{Client, Lock};
+use testkit::{PATIENCE, Sentinel, eventually, eventually_within, throughout, within};
 
 use crate::acl::{ON_SENTINELS, add_user};
 use crate::support::*;
@@ -13,6 +13,12 @@ async fn revocable_url(deployment: &Sentinel) -> String {
         add_user(sentinel, &[ON_SENTINELS]).await;
     }
     sentinel_url("", deployment.sentinels()) + "&sentinelUsername=app&sentinelPassword=pw"
+}
+
+/// A lock on a new client that soon gives up on a replica.
+async fn impatient_lock(url: &str) -> Lock {
+    let builder = Client::builder(url).replica_ack_timeout(SHORT_ACK);
+    connect(builder).await.mutex("order")
 }
 
 async fn cut_off_from_sentinels(deployment: &Sentinel) {
@@ -88,10 +94,7 @@ async fn a_healthy_master_that_was_replaced_is_left_at_once_and_awaited_when_it_
 async fn a_crashed_master_is_awaited_as_soon_as_the_sentinels_could_promote_it_again() {
     let deployment = Sentinel::start().await;
     let old = deployment.master().await;
-    let builder = Client::builder(sentinel_url("", deployment.sentinels()));
-    let lock = connect(builder.replica_ack_timeout(SHORT_ACK))
-        .await
-        .mutex("order");
+    let lock = impatient_lock(&sentinel_url("", deployment.sentinels())).await;
     old.kill().await;
     let new = deployment.successor_of(old).await;
     lock.try_lock_for(PATIENCE)
@@ -104,12 +107,10 @@ async fn a_crashed_master_is_awaited_as_soon_as_the_sentinels_could_promote_it_a
     // It is back, and will never catch up.
     stop_replication(new).await;
     old.restart_empty().await;
-    within(
+    eventually_within(
         2 * PROMPTLY,
         "grants stop before the sentinels demote it",
-        async {
-            eventually("a grant fails", async || lock.try_lock().await.is_err()).await;
-        },
+        async || lock.try_lock().await.is_err(),
     )
     .await;
     assert_unacknowledged(lock.try_lock_for(WATCHDOG).await);
@@ -122,10 +123,7 @@ async fn a_client_that_may_not_ask_for_the_role_awaits_the_replaced_master() {
     for server in deployment.servers() {
         add_user(server, &["~* &* +@all -role"]).await;
     }
-    let builder = Client::builder(sentinel_url("app:pw@", deployment.sentinels()));
-    let lock = connect(builder.replica_ack_timeout(SHORT_ACK))
-        .await
-        .mutex("order");
+    let lock = impatient_lock(&sentinel_url("app:pw@", deployment.sentinels())).await;
 
     // The sentinels cannot make it a replica.
     old.run(&["ACL", "SETUSER", "default", "-slaveof", "-replicaof"])
@@ -212,8 +210,7 @@ async fn a_holder_cut_off_together_with_the_old_master_is_told_before_a_rival_wi
 #[tokio::test]
 async fn acknowledgement_is_waived_only_while_a_quorum_says_that_no_replica_is_alive() {
     let deployment = Sentinel::start().await;
-    let builder = Client::builder(revocable_url(&deployment).await).replica_ack_timeout(SHORT_ACK);
-    let lock = connect(builder).await.mutex("order");
+    let lock = impatient_lock(&revocable_url(&deployment).await).await;
 
     stop_replication(deployment.master().await).await;
     assert_unacknowledged(lock.try_lock_for(WATCHDOG).await);
@@ -247,10 +244,7 @@ async fn a_replica_that_the_sentinels_do_not_list_must_still_acknowledge() {
         })
         .await;
     }
-    let builder = Client::builder(sentinel_url("", deployment.sentinels()));
-    let lock = connect(builder.replica_ack_timeout(SHORT_ACK))
-        .await
-        .mutex("order");
+    let lock = impatient_lock(&sentinel_url("", deployment.sentinels())).await;
 
     stop_replication(master).await;
     assert_unacknowledged(lock.try_lock_for(WATCHDOG).await);
