@@ -1,9 +1,4 @@
-//! Taking a MultiLock against rivals that may take its members in any order.
-//!
-//! A long wait is spent at a *gate*, one member, holding nothing. Whoever passes it keeps a partial
-//! set only for a short, random time, so nobody deadlocks. Rivals that wait at the same gate never
-//! split the members, so the loser of a split moves to a member that the winner had; that is how it
-//! finds the member at which Java begins. Only one waiter of each client takes part at a time.
+//! Taking a MultiLock, in rounds. Only one waiter of each client takes part at a time.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,19 +9,15 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
-use super::fan_out::GRACE;
 use super::round::Round;
-use super::{Members, MultiEntry, Rule};
+use super::tactics::{Gates, Windows};
+use super::{Members, MultiEntry};
 use crate::engine::patience::when;
 use crate::engine::{LockSpec, Patience, Seats};
-use crate::transport::Backoff;
 use crate::{Error, Result};
 
-/// How long a partial set is kept, on top of a few round trips. It grows, for members that are hot.
-const WINDOW: Backoff = Backoff::new(Duration::from_millis(8), Duration::from_millis(256));
-
 /// One client's waiters for one MultiLock. Each head leaves the next one the gates to wait at.
-pub(in crate::engine) type MultiLine = tokio::sync::Mutex<Vec<usize>>;
+pub(in crate::engine) type MultiLine = tokio::sync::Mutex<Gates>;
 
 impl Members {
     pub(crate) async fn acquire(self: Arc<Self>, patience: &Patience) -> Result<MultiEntry> {
@@ -55,7 +46,7 @@ impl Members {
         let owner = named_owner.unwrap_or_default();
         let mut round = Round::new(&self, &owner);
         let span = tracing::debug_span!("acquire_multi", lock = ?self.name(), rule = ?self.rule());
-        let mut own_gates = Vec::new();
+        let mut own_gates = Gates::default();
         let gates = head.as_deref_mut().unwrap_or(&mut own_gates);
         let token = tokio::select! {
             biased;
@@ -96,14 +87,14 @@ impl Members {
     async fn contend(
         &self,
         round: &mut Round<'_>,
-        gates: &mut Vec<usize>,
+        gates: &mut Gates,
         patience: &Patience,
     ) -> Result<Option<u64>> {
-        let mut windows = WINDOW;
+        let mut windows = Windows::new(self.rule());
         loop {
-            let is_gated = !gates.is_empty();
+            let is_gated = !gates.0.is_empty();
             if is_gated {
-                round.wait_for_any(gates, patience).await?;
+                round.wait_for_any(&gates.0, patience).await?;
                 if !round.holds_any() && patience.has_ended() {
                     return Err(round.error());
                 }
@@ -111,56 +102,34 @@ impl Members {
             let asked = Instant::now();
             round.try_the_rest(patience).await?;
 
-            // Of rivals that have split the members, the one with the first stays longest.
-            let has_priority = round.holds_first_contested();
-            let stays = !round.is_granted()
-                && !patience.has_ended()
-                && (has_priority || is_gated && self.rule() == Rule::All);
-            let mut window = Duration::ZERO;
-            if stays {
-                window = (windows.next_delay() + asked.elapsed().min(GRACE) * 3)
-                    * if has_priority { 2 } else { 1 };
-                round
-                    .wait_for_the_rest(&Patience::of(window.min(patience.remaining())))
-                    .await?;
+            let window = match round.is_granted() || patience.has_ended() {
+                true => None,
+                false => windows.next(round.holds_first_contested(), is_gated, asked.elapsed()),
+            };
+            if let Some(window) = window {
+                let window = Patience::of(window.min(patience.remaining()));
+                round.wait_for_the_rest(&window).await?;
             }
-            if round.is_granted() && (is_gated || stays) {
+            let has_waited = is_gated || window.is_some();
+            if has_waited && round.is_granted() {
                 round.recheck().await?;
             }
-            let token = if round.is_granted() {
-                round.agree_on_token().await?
-            } else {
-                None
+            let token = match round.is_granted() {
+                true => round.agree_on_token().await?,
+                false => None,
             };
             if round.is_granted() {
-                match self.rule() {
-                    Rule::All if is_gated => {}
-                    Rule::All => *gates = vec![0],
-                    Rule::Majority => *gates = (0..self.specs.len()).collect(),
-                }
+                gates.move_after_grant(self.rule(), self.specs.len());
                 return Ok(token);
             }
 
-            *gates = round.missing();
-            if self.rule() == Rule::All {
-                let first_missing = gates.first().copied();
-                let gate = if stays && first_missing != Some(0) {
-                    fastrand::choice(gates.iter().copied())
-                } else {
-                    first_missing
-                };
-                *gates = gate.into_iter().collect();
-            }
+            gates.move_after_refusal(self.rule(), round.missing(), window.is_some());
             let error = round.error();
             round.release().await;
             // Staying away as long as it stayed gives the winner of a split time to finish.
-            if is_gated || stays {
-                sleep(
-                    window
-                        .max(Duration::from_millis(1))
-                        .min(patience.remaining()),
-                )
-                .await;
+            if has_waited {
+                let absence = window.unwrap_or(Duration::from_millis(1));
+                sleep(absence.min(patience.remaining())).await;
             }
             if patience.has_ended() {
                 return Err(error);

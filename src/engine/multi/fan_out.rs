@@ -54,3 +54,28 @@ pub(super) async fn fan_out<T, F: Future<Output = Result<T>>>(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Which members are heard, if they answer after these many graces and two of them decide.
+    async fn heard(delays: [f64; 4]) -> [bool; 4] {
+        let requests = delays.map(|graces| {
+            Some(async move {
+                tokio::time::sleep(GRACE.mul_f64(graces)).await;
+                Ok(())
+            })
+        });
+        let answers = fan_out(requests.into(), GRACE, |answers| answers.succeeded(1)).await;
+        std::array::from_fn(|member| answers.succeeded(member))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn after_the_decision_the_rest_get_as_long_as_it_took_within_limits() {
+        let all_but_the_last = [true, true, true, false];
+        assert_eq!(heard([0.0, 0.1, 1.0, 1.2]).await, all_but_the_last);
+        assert_eq!(heard([0.0, 2.0, 3.9, 4.1]).await, all_but_the_last);
+        assert_eq!(heard([0.0, 10.0, 13.9, 14.1]).await, all_but_the_last);
+    }
+}

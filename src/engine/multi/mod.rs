@@ -10,6 +10,7 @@ mod model;
 mod quorum;
 mod repair;
 mod round;
+mod tactics;
 
 pub(super) use self::acquire::MultiLine;
 pub(crate) use self::hold::{MultiEntry, MultiHold};

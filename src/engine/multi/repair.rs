@@ -1,6 +1,7 @@
 //! The task that accompanies a MultiLock's guard. It signals the loss, and takes back members that
 //! have come back empty, so that the margin is there again for the next failover.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -62,28 +63,28 @@ async fn notice_losses(hold: &MultiHold) -> Result<()> {
 }
 
 async fn repair(hold: &MultiHold, period: Duration, renew_until: Option<Instant>) -> Result<()> {
+    // Starting slowly spares a short hold the cost of a member that it was granted without.
+    let first_pace = Backoff::new(period / 16, period);
+    let mut pace = first_pace.clone();
     loop {
         let changed = hold.changed.notified();
-        if is_whole(hold)? || renew_until.is_some_and(|cap| Instant::now() > cap) {
+        if is_whole(hold)? {
             changed.await;
+            pace = first_pace.clone();
             continue;
         }
-        // Starting slowly spares a short hold the cost of a member that it was granted without.
-        let mut backoff = Backoff::new(period / 16, period);
-        while !is_whole(hold)? {
-            sleep(backoff.next_delay()).await;
-            if renew_until.is_some_and(|cap| Instant::now() > cap) {
-                break;
-            }
-            let vacant = confirm(hold).await?;
-            let mut retakes: FuturesUnordered<_> = vacant
-                .into_iter()
-                .map(|member| retake(hold, member, period, renew_until))
-                .collect();
-            while let Some(is_retaken) = retakes.next().await {
-                if is_retaken {
-                    backoff = Backoff::new(period / 16, period);
-                }
+        sleep(pace.next_delay()).await;
+        if renew_until.is_some_and(|cap| Instant::now() > cap) {
+            return pending().await;
+        }
+        let vacant = confirm(hold).await?;
+        let mut retakes: FuturesUnordered<_> = vacant
+            .into_iter()
+            .map(|member| retake(hold, member, period, renew_until))
+            .collect();
+        while let Some(is_retaken) = retakes.next().await {
+            if is_retaken {
+                pace = first_pace.clone();
             }
         }
     }
