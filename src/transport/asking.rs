@@ -47,12 +47,9 @@ impl AskingLane {
             && request.acknowledged_if.is_some_and(|wrote| wrote(&reply))
             && let Err(failure) = replicas.acknowledge(&connection, deadline).await
         {
-            let Some(undo) = request.undo_on(&connection) else {
-                return Err(failure);
-            };
             let deadline = Instant::now() + self.link.dialer.timeout;
-            let undone = self.batcher.run_asking(&connection, undo, deadline).await;
-            return Err(failure.with_effect(undone.is_err()));
+            let run = |undo| self.batcher.run_asking(&connection, undo, deadline);
+            return Err(request.undo_on(&connection, failure, run).await);
         }
         Ok(reply)
     }

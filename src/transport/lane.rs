@@ -9,7 +9,6 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::batch::Batcher;
-use super::connection::Connection;
 use super::link::Link;
 use super::replicas::Replicas;
 use super::{Failure, FailureKind, Outcome, Reply, Request};
@@ -180,23 +179,14 @@ impl Lane {
                 let outcome = match &acknowledged {
                     Ok(()) => Ok(reply),
                     Err(failure) => {
-                        Err(self.undo(&connection, &job.request, failure.clone()).await)
+                        let deadline = Instant::now() + self.link.dialer.timeout;
+                        let run = |undo| self.batcher.run_one(&connection, undo, deadline);
+                        Err(job.request.undo_on(&connection, failure.clone(), run).await)
                     }
                 };
                 job.finish(outcome);
             }
         }
-    }
-
-    async fn undo(&self, connection: &Connection, request: &Request, failure: Failure) -> Failure {
-        let Some(undo) = request.undo_on(connection) else {
-            return failure;
-        };
-        let undone = self
-            .batcher
-            .run_one(connection, undo, Instant::now() + self.link.dialer.timeout)
-            .await;
-        failure.with_effect(undone.is_err())
     }
 }
 

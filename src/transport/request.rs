@@ -2,7 +2,7 @@ use std::io::Write;
 use std::sync::OnceLock;
 
 use super::connection::Connection;
-use super::{Failure, Reply};
+use super::{Failure, Outcome, Reply};
 
 /// A Lua operation, wrapped by [`script!`] so that one call can run it for many requests.
 #[derive(Debug)]
@@ -122,9 +122,18 @@ impl Request {
         self
     }
 
-    /// The undo, if there is one and the `connection` that carried the request can still carry it.
-    pub(super) fn undo_on(&self, connection: &Connection) -> Option<&Self> {
-        self.undo.as_deref().filter(|_| connection.is_usable())
+    /// Has `run` take back a write whose acknowledgement met `failure`, if there is an undo and the
+    /// `connection` that carried the write can still carry it. Gives the failure to report.
+    pub(super) async fn undo_on<'a, F: Future<Output = Outcome>>(
+        &'a self,
+        connection: &Connection,
+        failure: Failure,
+        run: impl FnOnce(&'a Self) -> F,
+    ) -> Failure {
+        match self.undo.as_deref().filter(|_| connection.is_usable()) {
+            Some(undo) => failure.with_effect(run(undo).await.is_err()),
+            None => failure,
+        }
     }
 
     /// Withholds a reply for which `wrote` is true until the required replicas have the write.

@@ -105,6 +105,7 @@ impl Verdict {
     fn follow(&mut self, newest: &Report, reports: &[&Report], roll_call: Option<&RollCall>) {
         let agreeing: Vec<_> = reports
             .iter()
+            .copied()
             .filter(|report| report.epoch == newest.epoch && report.master == newest.master)
             .collect();
         // A minority may be cut off together with a deposed master.
@@ -117,6 +118,14 @@ impl Verdict {
         if newest.epoch < self.epoch && !has_quorum {
             return;
         }
+        self.adopt(newest);
+        let answering = agreeing.iter().filter(|report| report.is_master_answering);
+        self.is_master_sound = answering.count() >= quorum;
+        let alive = self.count_replicas(&newest.master, &agreeing, quorum, roll_call);
+        self.live_replicas = if has_quorum { alive } else { alive.max(1) };
+    }
+
+    fn adopt(&mut self, newest: &Report) {
         self.epoch = newest.epoch;
         if self.master.as_ref() != Some(&newest.master) {
             let counts_from = match self.is_master_sound {
@@ -129,21 +138,25 @@ impl Verdict {
                 counts_from,
             });
         }
-        self.is_master_sound = agreeing
-            .iter()
-            .filter(|report| report.is_master_answering)
-            .count()
-            >= quorum;
+    }
 
+    /// How many replicas of `master` may be alive, by the reports that name it.
+    fn count_replicas(
+        &mut self,
+        master: &Address,
+        agreeing: &[&Report],
+        quorum: usize,
+        roll_call: Option<&RollCall>,
+    ) -> usize {
         let listings = || agreeing.iter().flat_map(|report| &report.replicas);
         let mut replicas: Vec<_> = listings().map(|replica| &replica.address).collect();
         replicas.sort();
         replicas.dedup();
         // While a failover is under way, the new master is still listed as a replica of the old one.
-        let is_failing_over = replicas.contains(&&newest.master);
+        let is_failing_over = replicas.contains(&master);
         replicas.retain(|address| {
             let down = listings().filter(|replica| replica.address == **address && replica.is_down);
-            **address != newest.master && down.count() < quorum
+            *address != master && down.count() < quorum
         });
 
         let is_deposed = |address: &Address| {
@@ -156,7 +169,7 @@ impl Verdict {
             .filter(|address| !is_deposed(address))
             .count();
         let connected = roll_call
-            .filter(|roll_call| roll_call.master == newest.master)
+            .filter(|roll_call| roll_call.master == *master)
             .map(|roll_call| roll_call.connected);
         let contact = listings()
             .filter(|replica| is_deposed(&replica.address))
@@ -172,10 +185,7 @@ impl Verdict {
         };
         let unlisted = agreeing.iter().map(|report| report.unlisted_replicas).max();
         let alive = alive.saturating_add(unlisted.unwrap_or(0));
-        self.live_replicas = match has_quorum && !is_failing_over {
-            true => alive,
-            false => alive.max(1),
-        };
+        if is_failing_over { alive.max(1) } else { alive }
     }
 }
 
