@@ -12,8 +12,8 @@ if not all_live(held, permits) then
   -- As many as are asked for, after any debt has been paid.
   reclaim(counter, held, channel, #permits - math.min(read_counter(counter) or 0, 0))
   if (read_counter(counter) or 0) < #permits then
-    local first_deadline = tonumber(redis.call('zrange', held, 0, 0, 'withscores')[2] or NEVER)
-    return first_deadline < NEVER and {0, math.max(first_deadline - now(), 0)} or 0
+    local first_deadline = redis.call('zrange', held, 0, 0, 'withscores')[2]
+    return first_deadline and {0, math.max(first_deadline - now(), 0)} or 0
   end
   redis.call('decrby', counter, #permits)
 end
