@@ -101,12 +101,18 @@ mod tests {
     }
 
     #[test]
-    fn a_lease_past_the_limit_is_refused() {
-        assert_eq!(checked("a lease", MAX_LEASE), Ok(MAX_LEASE));
-        assert!(
-            checked("a lease", Duration::MAX)
-                .unwrap_err()
-                .contains("too long")
-        );
+    fn a_lease_is_from_3_ms_to_3650_days() {
+        let (least, most) = (Duration::from_millis(3), Duration::from_secs(315_360_000));
+        for lease in [least, most] {
+            assert_eq!(checked("a lease", lease), Ok(lease));
+        }
+        let step = Duration::from_nanos(1);
+        for (lease, cause) in [
+            (least - step, "too short"),
+            (most + step, "too long"),
+            (Duration::MAX, "too long"),
+        ] {
+            assert!(checked("a lease", lease).unwrap_err().contains(cause));
+        }
     }
 }

@@ -212,4 +212,23 @@ mod tests {
         drop(place);
         assert_eq!(line.lease_for_hand_over(), None);
     }
+
+    #[tokio::test]
+    async fn a_line_that_has_outlived_its_waiters_keeps_no_gift() {
+        let redis = testkit::Redis::start().await;
+        let client = crate::Client::connect(redis.url()).await.unwrap();
+        let target = client.mutex("order").spec.target;
+        let gift = || Gift {
+            claim: Claim::new(&target, MAX_RUN, Duration::ZERO),
+            grant: None,
+        };
+        let place = client.engine.join_line(target.key(), None);
+        let line = place.0.clone();
+        line.give(gift());
+        assert!(line.has_news());
+        drop(place);
+        assert!(!line.has_news());
+        line.give(gift());
+        assert!(!line.has_news());
+    }
 }

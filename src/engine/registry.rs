@@ -79,6 +79,8 @@ mod tests {
         let registry = Registry::<u32, ()>::default();
         let mut entries: Vec<_> = (0..10_000).map(|key| registry.get_or_create(key)).collect();
         assert!(Arc::ptr_eq(&registry.get(&0).unwrap(), &entries[0]));
+        entries.truncate(2_000);
+        assert!(registry.0.lock().capacity() > 5_000, "it shrinks seldom");
         entries.truncate(1);
         assert!(registry.get(&1).is_none());
         let table = registry.0.lock();

@@ -182,3 +182,43 @@ async fn cancelling_at_random_moments_leaves_no_key_and_no_traffic() {
     assert_eq!(site.scripts(), before);
     assert!(site.keys().await.is_empty());
 }
+
+#[tokio::test]
+async fn an_attempt_waits_for_every_release_that_began_before_it() {
+    let site = Site::new().await;
+    let lock = site.lock().await;
+    for _ in 0..10 {
+        let outer = lock.try_lock().await.unwrap();
+        drop((outer.reenter().await.unwrap(), outer));
+    }
+}
+
+#[tokio::test]
+async fn an_undo_that_failed_is_retried_once_the_network_heals() {
+    let site = Site::new().await;
+    let lock = site.lock_on(site.relayed()).await;
+    let reply = site.relay.once(Trigger::script(), Fault::HoldReply);
+    let undo = site
+        .relay
+        .always(release(), Fault::Error("ERR not today".into()));
+    cancel_at(reply.sprung(), lock.lock()).await;
+    reply.release();
+    undo.sprung().await;
+    assert!(site.is_locked().await);
+
+    site.relay.heal();
+    site.freed().await;
+}
+
+#[tokio::test]
+async fn the_release_of_a_lost_hold_is_retried_since_a_renewal_may_have_reached_redis() {
+    let site = Site::new().await;
+    let lock = site.lock_on(site.relayed()).await.with_lease(ms(600));
+    let guard = lock.lock().await.unwrap();
+    site.run(&["PERSIST", &site.name]).await;
+    promptly("the deadline passes", guard.lost()).await;
+    site.relay
+        .once(release(), Fault::Error("ERR not today".into()));
+    assert_fails!(guard.unlock().await, Lost);
+    site.freed().await;
+}

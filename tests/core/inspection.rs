@@ -1,5 +1,7 @@
 //! Looking at a lock from outside, and freeing it by force.
 
+use testkit::{Fault, Trigger};
+
 use crate::site::Site;
 use crate::support::*;
 
@@ -72,4 +74,14 @@ async fn a_lock_that_was_found_under_a_name_mapper_is_freed_by_its_key() {
     assert!(client.inspect_key(lock.key()).await.unwrap().is_locked());
     assert!(client.force_unlock_key(lock.key()).await.unwrap());
     assert!(!lock.inspect().await.unwrap().is_locked());
+}
+
+#[tokio::test]
+async fn a_search_that_cannot_read_a_key_fails_rather_than_omit_it() {
+    let site = Site::new().await;
+    let (client, lock) = site.client_and_lock(site.relayed()).await;
+    let _guard = lock.lock().await.unwrap();
+    site.relay
+        .once(Trigger::script(), Fault::Error("ERR not today".into()));
+    assert_fails!(client.find_locks("*").await, Redis, &site.name, "not today");
 }

@@ -60,7 +60,7 @@ async fn a_slow_reply_counts_against_the_lease() {
 
     let guard = granted(attempt).await;
     site.freed().await;
-    assert_fails!(guard.check(), Lost, "its lease ended");
+    assert_fails!(guard.check(), Lost, ": its lease ended");
 }
 
 #[tokio::test]

@@ -158,3 +158,24 @@ async fn a_password_that_the_server_quotes_is_cut_from_the_error() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn a_user_who_may_not_publish_is_warned_once_and_nobody_else_is() {
+    let redis = Redis::start().await;
+    let muted = ["~*", "&*", "+@all", "-publish"];
+    let muted = redis.add_user("app", "secret", &muted).await;
+    for (url, warnings) in [(redis.url(), 0), (muted, 1)] {
+        let lock = Client::connect(url).await.unwrap().mutex("job");
+        let ((), log) = recorded(async {
+            for _ in 0..2 {
+                lock.lock().await.unwrap().unlock().await.unwrap();
+            }
+        })
+        .await;
+        assert_eq!(
+            log.matches("PUBLISH was refused").count(),
+            warnings,
+            "{log}"
+        );
+    }
+}

@@ -35,7 +35,7 @@ async fn the_holder_of_a_fixed_lease_is_told_before_a_rival_is_granted() {
     let rival = granted(enqueue(site.lock().await.lock()).await).await;
     assert!(told.is_cancelled());
     assert_eq!(site.scripts(), 1, "a fixed lease is never renewed");
-    assert_fails!(guard.unlock().await, Lost, "its lease ended");
+    assert_fails!(guard.unlock().await, Lost, ": its lease ended");
     rival.unlock().await.unwrap();
 }
 

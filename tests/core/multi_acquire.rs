@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use redisson_locks::{Lock, MultiLock, Owner};
+use redisson_locks::{Error, Lock, MultiLock, Owner};
 use testkit::{Direction, Fault, PATIENCE, Trigger, throughout, within};
 use tokio::task::{JoinSet, yield_now};
 
@@ -296,4 +296,23 @@ async fn an_owner_that_has_a_member_does_not_queue_behind_a_waiter_that_needs_it
 
     let both = MultiLock::all(members.map(|lock| lock.owned_by(&owner))).unwrap();
     let _both = promptly("the owner passes", both.lock()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_master_that_is_out_of_reach_is_waited_for_and_is_the_cause_even_beside_a_rival() {
+    let masters = Masters::new().await;
+    let multi = masters.all(Site::relayed).await;
+    let rival = masters[0].lock().await.lock().await.unwrap();
+    masters[1].relay.refuse();
+    // A refusal that comes first ends the round before the failure is known.
+    soon("the failure is reported", async || {
+        matches!(multi.try_lock().await, Err(Error::Redis { .. }))
+    })
+    .await;
+
+    rival.unlock().await.unwrap();
+    let waiter = enqueue(multi.lock()).await;
+    throughout(ms(500), "it waits", async || !waiter.is_finished()).await;
+    masters[1].relay.heal();
+    granted(waiter).await.unlock().await.unwrap();
 }

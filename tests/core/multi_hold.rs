@@ -108,7 +108,7 @@ async fn a_fixed_lease_ends_for_the_whole_unless_it_is_extended() {
     let multi = MultiLock::all(members.into_iter().map(|lock| lock.with_lease(ms(600)))).unwrap();
     let expired = multi.lock().await.unwrap();
     let guard = granted(enqueue(multi.lock()).await).await;
-    assert_fails!(expired.check(), Lost, "its lease ended");
+    assert_fails!(expired.check(), Lost, ": its lease ended");
 
     guard.extend(LONG).await.unwrap();
     guard.leave_to_expire();

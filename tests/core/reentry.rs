@@ -76,7 +76,7 @@ async fn the_watchdog_runs_only_while_a_guard_has_no_fixed_lease() {
 
     watched.unlock().await.unwrap();
     site.freed().await;
-    assert_fails!(fixed.check(), Lost, "its lease ended");
+    assert_fails!(fixed.check(), Lost, ": its lease ended");
 }
 
 #[tokio::test]
@@ -85,6 +85,8 @@ async fn an_owner_cannot_acquire_while_it_has_a_guard_of_a_lost_hold() {
     let lock = site.lock().await.owned_by(&Owner::new());
     let guard = lock.lock().await.unwrap();
     site.delete().await;
+    assert_fails!(lock.lock().await, Lost);
+    // Now the loss is known before the attempt.
     assert_fails!(lock.lock().await, Lost);
     assert_fails!(guard.reenter().await, Lost);
     assert!(!site.is_locked().await);
@@ -130,4 +132,17 @@ async fn an_owner_whose_hold_ends_during_a_reentry_acquires_anew() {
     let guard = promptly("the owner acquires", acquire).await.unwrap();
     assert_eq!(site.count().await, 1);
     guard.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_hold_that_has_ended_does_not_refuse_its_owner_a_lock_that_is_not_reentrant() {
+    let site = Site::new().await;
+    let client = site.direct().connect().await.unwrap();
+    let lock = client
+        .non_reentrant_mutex(&site.name)
+        .owned_by(&Owner::new());
+    let guard = lock.lock().await.unwrap();
+    let _keeps_the_hold_in_memory = guard.reenter();
+    guard.unlock().await.unwrap();
+    lock.try_lock().await.unwrap().unlock().await.unwrap();
 }

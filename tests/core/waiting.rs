@@ -7,6 +7,7 @@ use redisson_locks::Owner;
 use testkit::{Direction, Fault, Trigger, throughout};
 use tokio::time::Instant;
 
+use crate::logs::recorded;
 use crate::site::Site;
 use crate::support::*;
 
@@ -52,7 +53,10 @@ async fn a_zero_wait_is_one_attempt_and_the_longest_has_no_end() {
     let held = site.lock().await.lock().await.unwrap();
     let lock = site.lock_on(site.relayed()).await;
     assert_fails!(lock.try_lock_for(Duration::ZERO).await, Busy);
-    assert_eq!((site.scripts(), site.relay.connections_made()), (1, 1));
+    throughout(ms(200), "it neither undoes nor subscribes", async || {
+        (site.scripts(), site.relay.connections_made()) == (1, 1)
+    })
+    .await;
 
     let waiter = enqueue(lock.try_lock_for(Duration::MAX)).await;
     site.await_subscribers(1).await;
@@ -275,11 +279,12 @@ async fn lock_keeps_trying_while_the_server_is_unreachable() {
     let site = Site::new().await;
     let lock = site.lock_on(site.relayed()).await;
     site.relay.refuse();
-    let waiter = enqueue(lock.lock()).await;
-    soon("it dials again and again", async || {
-        site.relay.connections_made() > 4
-    })
-    .await;
+    let waiter = tokio::spawn(lock.lock());
+    let dials = soon("it dials again and again", async || {
+        site.relay.connections_made() > 5
+    });
+    let ((), log) = recorded(dials).await;
+    assert_eq!(log.matches("an acquire failed").count(), 1, "{log}");
     site.relay.heal();
     granted(waiter).await.unlock().await.unwrap();
 }

@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 use redisson_locks::{Client, Error, Guard, Owner};
 use testkit::{Fault, Redis, Trigger, throughout};
 
+use crate::logs::recorded;
 use crate::site::Site;
 use crate::support::*;
 
@@ -150,4 +151,20 @@ async fn a_key_that_becomes_forbidden_costs_the_others_no_renewal() {
     promptly("the forbidden lock is lost", forbidden.lost()).await;
     assert_fails!(forbidden.check(), Lost, "NOPERM");
     allowed.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn renewals_that_fail_are_retried_at_a_steady_pace_and_reported_once() {
+    let site = Site::new().await;
+    let client = site.relayed().watchdog_timeout(WATCHDOG).renewal_cap(LONG);
+    let guard = site.lock_on(client).await.lock().await.unwrap();
+    let renewals = site
+        .relay
+        .always(Trigger::script(), Fault::Error("ERR not today".into()));
+    let ((), log) = recorded(promptly("the holder is told", guard.lost())).await;
+
+    // One every twentieth of the timeout, from a third of it on.
+    assert!((4..=16).contains(&renewals.hits()), "{}", renewals.hits());
+    assert_eq!(log.matches("a renewal failed").count(), 1, "{log}");
+    assert_fails!(guard.check(), Lost, "no renewal was confirmed", "not today");
 }

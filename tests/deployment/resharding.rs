@@ -9,6 +9,12 @@ use tokio::task::JoinSet;
 
 use crate::support::*;
 
+/// It will not declare a frozen replica failed during a test.
+async fn replicated_cluster() -> Cluster {
+    let builder = Cluster::builder().replicated();
+    builder.node_timeout(NEVER / 30).start().await
+}
+
 #[tokio::test]
 async fn holds_and_waiters_survive_a_slot_that_is_half_migrated() {
     let cluster = Cluster::builder().node_timeout(NEVER / 60).start().await;
@@ -60,11 +66,7 @@ async fn holds_and_waiters_survive_a_slot_that_is_half_migrated() {
 
 #[tokio::test]
 async fn a_redirected_grant_needs_the_replica_of_the_master_that_made_it() {
-    let cluster = Cluster::builder()
-        .replicated()
-        .node_timeout(NEVER / 30)
-        .start()
-        .await;
+    let cluster = replicated_cluster().await;
     let target = cluster.other_master("order").await;
     let builder = Client::builder(cluster_url("", &cluster)).replica_ack_timeout(SHORT_ACK);
     let lock = connect(builder).await.mutex("order");
@@ -119,11 +121,7 @@ async fn a_redirect_by_host_name_finds_the_master_that_is_known_by_its_address()
 
 #[tokio::test]
 async fn a_redirected_release_passes_a_redirected_grant_that_waits_for_its_replica() {
-    let cluster = Cluster::builder()
-        .replicated()
-        .node_timeout(NEVER / 30)
-        .start()
-        .await;
+    let cluster = replicated_cluster().await;
     let target = cluster.other_master("{m}").await;
     let replica = cluster.replica(&cluster.name_on(target, "any").await).await;
     let client = connect(patient(&cluster_url("", &cluster))).await;
@@ -144,11 +142,7 @@ async fn a_redirected_release_passes_a_redirected_grant_that_waits_for_its_repli
 
 #[tokio::test]
 async fn redirected_permits_that_were_not_acknowledged_are_given_back() {
-    let cluster = Cluster::builder()
-        .replicated()
-        .node_timeout(NEVER / 30)
-        .start()
-        .await;
+    let cluster = replicated_cluster().await;
     let target = cluster.other_master("seats").await;
     let builder = Client::builder(cluster_url("", &cluster)).replica_ack_timeout(SHORT_ACK);
     let seats = connect(builder).await.semaphore("seats");

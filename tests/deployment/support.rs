@@ -4,7 +4,9 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use redisson_locks::{Client, ClientBuilder, Error, Guard, Lock, Result};
-use testkit::{Cluster, Redis, RedisBuilder, Sentinel, eventually, eventually_within, within};
+use testkit::{
+    Cluster, Redis, RedisBuilder, Sentinel, eventually, eventually_within, settled, within,
+};
 use tokio::task::JoinHandle;
 
 /// The watchdog timeout of a test that outlives a lease.
@@ -109,12 +111,7 @@ pub async fn asleep(servers: &[&Redis], name: &str) {
         false
     })
     .await;
-    eventually("the waiter falls quiet", async || {
-        let before = script_calls().await;
-        tokio::time::sleep(Duration::from_millis(150)).await;
-        script_calls().await == before
-    })
-    .await;
+    settled("the waiter falls quiet", script_calls).await;
 }
 
 /// A task that waits for a lock.

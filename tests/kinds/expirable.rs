@@ -171,3 +171,16 @@ async fn deleting_spares_other_data_under_the_name_of_the_held_permits() {
     assert_fails!(a.expirable_semaphore("x").delete().await, InvalidInput);
     assert!(redis.exists(HELD).await);
 }
+
+#[tokio::test]
+async fn a_permit_whose_lease_java_has_lifted_keeps_the_score_that_says_so() {
+    const NEVER: &str = "922337203685477";
+    let (redis, a, _) = two_clients().await;
+    let semaphore = a.expirable_semaphore("x");
+    semaphore.try_set_permits(1).await.unwrap();
+    let permit = semaphore.acquire(1).await.unwrap();
+    let lift = "redis.call('zadd', KEYS[1], ARGV[1], redis.call('zrange', KEYS[1], 0, 0)[1])";
+    redis.run(&["EVAL", lift, "1", HELD, NEVER]).await;
+    permit.extend(LONG).await.unwrap();
+    assert_eq!(redis.query::<u8>(&["ZCOUNT", HELD, NEVER, NEVER]).await, 1);
+}

@@ -177,3 +177,15 @@ async fn live_waiters_keep_their_places_for_many_allowances() {
     first.wins_promptly().await.unlock().await.unwrap();
     second.wins_promptly().await.unlock().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_dead_head_keeps_the_next_from_a_free_lock_only_until_its_deadline() {
+    let (redis, a, _) = two_clients().await;
+    let (seconds, _): (u64, u64) = redis.query(&["TIME"]).await;
+    let deadline = (seconds * 1000 + 1500).to_string();
+    redis.run(&["RPUSH", QUEUE, "dead:1"]).await;
+    redis.run(&["ZADD", DEADLINES, &deadline, "dead:1"]).await;
+    let _guard = Waiter::start(a.fair_mutex("x").lock())
+        .wins_promptly()
+        .await;
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use redisson_locks::{Lock, MultiLock};
+use redisson_locks::{Lock, MultiLock, Owner};
 use testkit::{Fault, Redis, Relay, Trigger, eventually};
 use tokio::task::JoinSet;
 
@@ -213,5 +213,22 @@ async fn a_multi_lock_is_not_granted_unless_its_token_is_written_back() {
     let multi = MultiLock::all(members.map(|client| client.fenced_mutex("x"))).unwrap();
     let write_back = Trigger::when(|request| request.words.iter().any(|word| word == "7777"));
     relay.always(write_back, Fault::Error("ERR not today".into()));
-    assert_fails!(multi.try_lock().await, Redis);
+    let error = multi.try_lock().await.unwrap_err().to_string();
+    assert!(error.contains("not today"), "{error}");
+}
+
+#[tokio::test]
+async fn a_token_is_written_back_only_where_it_is_higher_and_is_then_that_members_own() {
+    let masters = Redis::start_many::<2>().await;
+    masters[0].run(&["SET", COUNTER, "40"]).await;
+    let owner = Owner::new();
+    let members = members(&masters).await;
+    let members = Vec::from_iter(members.into_iter().map(|lock| lock.owned_by(&owner)));
+    let _guard = MultiLock::all(members.clone())
+        .unwrap()
+        .lock()
+        .await
+        .unwrap();
+    assert!(masters[0].script_calls().await < masters[1].script_calls().await);
+    assert_eq!(members[1].lock().await.unwrap().fencing_token(), Some(41));
 }

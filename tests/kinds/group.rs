@@ -1,7 +1,7 @@
 //! Locks on values within a group.
 
 use redisson_locks::MultiLock;
-use testkit::{Redis, eventually};
+use testkit::{Fault, Redis, Relay, Trigger, eventually};
 
 use crate::support::{Waiter, assert_fails, ms, steady, two_clients};
 
@@ -123,4 +123,14 @@ async fn a_renewal_keeps_the_count_and_a_forced_unlock_ignores_a_set_that_has_ex
     })
     .await;
     assert!(!expired.force_unlock().await.unwrap());
+}
+
+#[tokio::test]
+async fn a_resent_acquire_leaves_each_value_its_three_fields() {
+    let redis = Redis::start().await;
+    let relay = Relay::to(&redis);
+    let group = steady(relay.url()).await.group_mutex("seats", ["1", "2"]);
+    let cut = relay.once(Trigger::script(), Fault::CutAfterRequest);
+    let _guard = group.lock().await.unwrap();
+    assert_eq!((cut.hits(), redis.hash("seats").await.len()), (1, 6));
 }

@@ -7,6 +7,7 @@ mod fair;
 mod fenced;
 mod group;
 mod latch;
+mod messages;
 mod minimum_hold;
 mod read_write;
 mod semaphore;

@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use redisson_locks::{Error, MultiLock, Owner};
-use testkit::{PATIENCE, Redis, Relay, Trigger, eventually, throughout, within};
+use testkit::{Fault, PATIENCE, Redis, Relay, Trigger, eventually, throughout, within};
 use tokio::time::sleep;
 
 use crate::support::{
-    LONG, WATCHDOG, Waiter, assert_fails, brisk, cluster_url, ms, shared_cluster, steady,
-    two_clients,
+    LONG, WATCHDOG, Waiter, assert_fails, brisk, cluster_url, falls_quiet, ms, shared_cluster,
+    steady, two_clients,
 };
 
 const NOTICE: &str = "{x}:rwlock_writer_waiting";
@@ -332,4 +332,58 @@ async fn a_hash_that_only_looks_like_a_read_write_lock_is_neither_read_nor_freed
         assert_fails!(reader.force_unlock().await, InvalidInput);
         assert_eq!(redis.query::<u8>(&["HDEL", "x", field]).await, 1);
     }
+}
+
+#[tokio::test]
+async fn a_writer_gives_notice_only_to_readers_and_keeps_it_up_even_if_they_have_no_lease() {
+    let (redis, a, b) = two_clients().await;
+    let _writing = a.rw_lock("x").writer().lock().await.unwrap();
+    let writer = Waiter::start(b.rw_lock("x").writer().lock());
+    falls_quiet(&redis).await;
+    assert!(!redis.exists(NOTICE).await);
+    writer.cancel().await;
+
+    redis.run(&["DEL", "x"]).await;
+    redis
+        .run(&["HSET", "x", "mode", "read", "stranger:1", "1"])
+        .await;
+    let _writer = Waiter::start(b.rw_lock("x").writer().lock());
+    eventually("the writer waits", async || redis.exists(NOTICE).await).await;
+    throughout(ms(2500), "the notice stays", async || {
+        redis.exists(NOTICE).await
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_resent_read_is_not_refused_by_a_writer_that_came_after_its_grant() {
+    let redis = Redis::start().await;
+    let relay = Relay::to(&redis);
+    let reader = steady(relay.url()).await.rw_lock("x").reader();
+    let reply = relay.once(Trigger::script(), Fault::DropReply);
+    let waiter = Waiter::start(reader.lock());
+    reply.sprung().await;
+    redis
+        .run(&["SET", NOTICE, "another:1:write", "EX", "100"])
+        .await;
+    relay.cut();
+    waiter.wins_promptly().await.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn an_extended_read_is_asserted_again_for_as_long_as_redis_answers() {
+    let redis = Redis::start().await;
+    let relay = Relay::to(&redis);
+    let reader = brisk(relay.url()).await.rw_lock("x").reader();
+    let reading = reader.with_lease(WATCHDOG).lock().await.unwrap();
+    reading.extend(LONG).await.unwrap();
+    throughout(WATCHDOG * 3 / 2, "the read lasts", async || {
+        reading.check().is_ok()
+    })
+    .await;
+
+    relay.refuse();
+    within(PATIENCE, "the reader is told", reading.lost()).await;
+    let loss = reading.check().unwrap_err().to_string();
+    assert!(loss.contains("no renewal was confirmed"), "{loss}");
 }

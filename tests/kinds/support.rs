@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use redisson_locks::{Client, ClientBuilder};
-use testkit::{Cluster, Redis, eventually, throughout, within};
+use testkit::{Cluster, Redis, eventually, settled, throughout, within};
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 
@@ -118,10 +118,8 @@ pub async fn falls_quiet(redis: &Redis) {
         !redis.channels().await.is_empty()
     })
     .await;
-    eventually("the waiter falls quiet", async || {
-        let before = redis.script_calls().await;
-        tokio::time::sleep(ms(300)).await;
-        redis.script_calls().await == before
+    settled("the waiter falls quiet", async || {
+        redis.script_calls().await
     })
     .await;
 }

@@ -35,5 +35,5 @@ pub use redis;
 pub use relay::{Connections, Direction, Fault, Relay, Request, Trap, Trigger};
 pub use sentinel::{Sentinel, SentinelBuilder};
 pub use server::{Admin, Redis, RedisBuilder};
-pub use wait::{PATIENCE, eventually, eventually_within, throughout, within};
+pub use wait::{PATIENCE, eventually, eventually_within, settled, throughout, within};
 pub use zookeeper::ZooKeeper;

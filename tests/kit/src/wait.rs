@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 const POLL: Duration = Duration::from_millis(10);
+const QUIET: Duration = Duration::from_millis(250);
 
 /// Polls until `condition` is true, and panics after [`PATIENCE`].
 ///
@@ -47,6 +48,23 @@ pub async fn throughout(period: Duration, what: &str, mut condition: impl AsyncF
         }
         sleep(period / 50).await;
     }
+}
+
+/// Waits until `count` stays the same for a while, as that of a server's scripts does once its
+/// waiters sleep.
+pub async fn settled<T: PartialEq>(what: &str, mut count: impl AsyncFnMut() -> T) -> T {
+    within(PATIENCE, what, async {
+        let mut before = count().await;
+        loop {
+            sleep(QUIET).await;
+            let after = count().await;
+            if after == before {
+                return after;
+            }
+            before = after;
+        }
+    })
+    .await
 }
 
 /// Awaits `future`, and panics after `limit`.
