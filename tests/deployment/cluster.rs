@@ -1,7 +1,7 @@
 //! A cluster whose shards fail.
 
 use redisson_locks::{Client, Error};
-use testkit::{Cluster, Fault, PATIENCE, Redis, Relay, Trigger, throughout, within};
+use testkit::{Cluster, Fault, PATIENCE, Redis, Relay, Trigger, eventually, throughout, within};
 
 use crate::support::*;
 
@@ -168,4 +168,26 @@ async fn endless_redirects_end_in_an_error_after_a_bounded_number_of_tries() {
     );
     assert!((2..=20).contains(&trap.hits()), "{} tries", trap.hits());
     assert!(start.elapsed() > WATCHDOG / 4, "the tries did not back off");
+}
+
+#[tokio::test]
+async fn acknowledgement_is_waived_only_while_the_cluster_keeps_saying_that_there_is_no_replica() {
+    let (_node, relay) = relayed_node().await;
+    let builder = Client::builder(format!("redis-cluster://{}", relay.address()));
+    let lock = connect(builder.replica_ack_timeout(SHORT_ACK))
+        .await
+        .mutex("order");
+    lock.try_lock().await.unwrap().unlock().await.unwrap();
+
+    relay.always(
+        Trigger::command("CLUSTER"),
+        Fault::Error("ERR not today".into()),
+    );
+    eventually("the waiver lapses", async || {
+        let outcome = lock.try_lock().await;
+        outcome.is_err_and(|error| error.to_string().contains("replicas acknowledged"))
+    })
+    .await;
+    relay.heal();
+    let _guard = lock.try_lock_for(PATIENCE).await.unwrap();
 }

@@ -16,8 +16,9 @@ use crate::transport::{Address, Failure, FailureKind};
 const POLL: Duration = Duration::from_secs(1);
 /// The pace while requests fail or are redirected.
 const URGENT_POLL: Duration = Duration::from_millis(50);
-/// A lower epoch is a stale node's, unless it is all that has been heard for this long.
-const REBUILT_AFTER: Duration = Duration::from_secs(10);
+/// How long a view is trusted. After that a lower epoch is a rebuilt cluster's and not a stale node's,
+/// and a replica that it called failed may be back.
+const STALE_AFTER: Duration = Duration::from_secs(10);
 
 pub(super) async fn follow(topology: &Topology, seeds: &[Address]) {
     let dialer = &topology.settings.dialer;
@@ -46,10 +47,13 @@ pub(super) async fn follow(topology: &Topology, seeds: &[Address]) {
             () = &mut turn => {
                 turn.set(next_turn());
                 asked.extend(idle.pop_front().map(ask));
+                if followed.1.elapsed() > STALE_AFTER {
+                    topology.presume_a_replica();
+                }
             }
             Some((link, view)) = asked.next() => {
                 match view {
-                    Ok(mut view) if view.epoch >= followed.0 || followed.1.elapsed() > REBUILT_AFTER => {
+                    Ok(mut view) if view.epoch >= followed.0 || followed.1.elapsed() > STALE_AFTER => {
                         followed = (view.epoch, Instant::now());
                         sightings.count_replicas(&mut view);
                         members = view.members;

@@ -177,6 +177,15 @@ impl Topology {
         });
     }
 
+    /// Withdraws the word that a master has no live replica.
+    fn presume_a_replica(&self) {
+        let mut shards = self.routes.borrow().shards.clone();
+        for shard in &mut shards {
+            shard.live_replicas = shard.live_replicas.max(Some(1));
+        }
+        self.publish(shards);
+    }
+
     /// Records that every source has failed. Routes that are already known stay in use.
     fn report(&self, failure: Failure) {
         self.routes
