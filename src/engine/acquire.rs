@@ -47,12 +47,12 @@ impl LockSpec {
     }
 
     pub(crate) async fn acquire(&self, patience: &Patience) -> Result<Entry> {
-        let entry = self.acquire_member(AfterLoss::Fail, patience).await?;
-        entry.stay_taken_for(self.minimum_hold);
+        let mut entry = self.acquire_member(AfterLoss::Fail, patience).await?;
+        entry.hand_out(self.minimum_hold);
         Ok(entry)
     }
 
-    /// Does not start the minimum hold, which a part of a MultiLock that is given up must not have.
+    /// Does not hand the entry out: a part of a MultiLock that is given up must have no minimum hold.
     pub(super) async fn acquire_member(
         &self,
         after_loss: AfterLoss,

@@ -89,7 +89,7 @@ impl Claim {
 
     /// Passes the duty to release on to a hold, and gives its number. The claim is then spent.
     pub(super) fn settle(&mut self) -> u64 {
-        (self.has_traces, self.unfinished) = (false, None);
+        self.has_traces = false;
         self.number
     }
 }

@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::detached::Detached;
 use super::hold::{Hold, Loss};
@@ -17,12 +18,15 @@ pub(crate) struct Entry {
     lease: Option<Duration>,
     watched: bool,
     exited: bool,
+    /// Makes `close` wait for an entry that no guard has yet, since only the engine can release it.
+    unfinished: Option<TaskTrackerToken>,
 }
 
 impl Entry {
     /// For a hold that has just been made, and already counts this entry.
     pub(super) fn first(hold: Arc<Hold>, lease: Option<Duration>) -> Self {
         Self {
+            unfinished: Some(hold.target.engine.unfinished.token()),
             hold,
             lease,
             watched: lease.is_none(),
@@ -52,11 +56,11 @@ impl Entry {
             lease,
             watched: false,
             exited: false,
+            unfinished: None,
         };
-        let unfinished = engine.unfinished.token();
         Ok(Some(engine.detached(async move {
             let hold = entry.hold.clone();
-            let (_unfinished, _turn) = (unfinished, hold.turn.lock().await);
+            let _turn = hold.turn.lock().await;
             let request = hold
                 .target
                 .primitive
@@ -96,9 +100,10 @@ impl Entry {
         self.hold.field()
     }
 
-    /// Keeps the lock taken until `minimum` from now, even if it is released sooner.
-    pub(super) fn stay_taken_for(&self, minimum: Option<Duration>) {
-        minimum.inspect(|minimum| self.hold.stay_taken_for(*minimum));
+    /// Notes that a guard has the entry. The lock now stays taken for the `minimum_hold`.
+    pub(super) fn hand_out(&mut self, minimum_hold: Option<Duration>) {
+        self.unfinished = None;
+        minimum_hold.inspect(|minimum| self.hold.stay_taken_for(*minimum));
     }
 
     pub(crate) fn check(&self) -> Result<()> {

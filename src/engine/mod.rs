@@ -65,7 +65,8 @@ pub(crate) struct Engine {
     next_number: AtomicU64,
     runtime: Handle,
     closed: CancellationToken,
-    /// Counts whatever may yet have to release something, for `close` to wait on.
+    /// Counts whatever may yet have to release something, for `close` to wait on. A moment at zero
+    /// ends that wait, so whoever passes the duty on keeps its token until the next has one.
     unfinished: TaskTracker,
     lines: Registry<LockKey, Line>,
     multi_lines: Registry<MultiKey, MultiLine>,

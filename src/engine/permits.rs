@@ -92,10 +92,8 @@ impl Contender for Taker<'_> {
 
     async fn attempt(&mut self, deadline: Instant) -> Result<Attempt<Permits>> {
         let (target, count) = (self.target.clone(), self.count);
-        let unfinished = target.engine.unfinished.token();
         // If the caller goes, the permits that this still wins are dropped, and so released.
         let attempt = self.target.engine.detached(async move {
-            let _unfinished = unfinished;
             let request = Arc::new(semaphore::acquire(&target.counter, count));
             match target.engine.ask(request, deadline, Admission::read).await {
                 Ok(Admission::Granted { .. }) => Ok(Attempt::Won(Permits { target, count })),

@@ -12,11 +12,18 @@ const fn is_shareable<T: Debug + Send + Sync + Unpin + 'static>() {}
 
 fn can_be_spawned(_: impl Future + Send + Unpin + 'static) {}
 
+fn outlives_its_source(_: impl Future + Send + 'static) {}
+
+const fn is_clone<T: Clone>() {}
+
 fn is_send(_: impl Future + Send) {}
 
 const _: () = {
     is_shareable::<(Client, ClientBuilder, ReplicaAck, Error, Owner)>();
     is_shareable::<(Lock, MultiLock, RwLock, Guard, LockStatus)>();
+    is_clone::<(Client, ClientBuilder, Error, Owner, LockStatus)>();
+    is_clone::<(Lock, MultiLock, RwLock)>();
+    is_clone::<(Semaphore, ExpirableSemaphore, CountDownLatch)>();
     is_shareable::<(
         Semaphore,
         Permit,
@@ -27,19 +34,24 @@ const _: () = {
 };
 
 const _: fn(Client, Lock, MultiLock, Guard) = |client, lock, multi, guard| {
-    is_send(Client::connect(""));
+    outlives_its_source(Client::connect(String::new()));
     is_send(client.inspect_key(""));
     is_send(client.find_locks(""));
     is_send(client.force_unlock_key(""));
     is_send(client.close());
     can_be_spawned(lock.lock());
+    can_be_spawned(lock.try_lock());
+    can_be_spawned(lock.try_lock_for(WAIT));
     can_be_spawned(multi.lock());
+    can_be_spawned(multi.try_lock());
+    can_be_spawned(multi.try_lock_for(WAIT));
+    outlives_its_source(guard.lost());
     can_be_spawned(guard.reenter());
     is_send(lock.inspect());
     is_send(lock.force_unlock());
     is_send(guard.extend(WAIT));
     is_send(guard.run_until_lost(async {}));
-    is_send(guard.unlock());
+    outlives_its_source(guard.unlock());
 };
 
 const _: fn(Semaphore, Permit) = |semaphore, permit| {

@@ -1,50 +1,14 @@
 //! Closing a client, dropping it, and losing its runtime.
 
-use std::fmt::Debug;
-
 use futures_util::FutureExt;
-use redisson_locks::{Client, ClientBuilder, Error, Guard, Lock, LockStatus, MultiLock, Owner};
-use testkit::{Fault, Trigger};
+use redisson_locks::MultiLock;
+use testkit::{Direction, Fault, Trigger};
 use tokio::runtime::{Handle, Runtime};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until};
 
-use crate::site::Site;
+use crate::site::{Masters, Site};
 use crate::support::*;
-
-/// The compiler checks that types and futures can cross threads.
-const _: fn(Client, Lock, MultiLock, Guard) = |client, lock, multi, guard| {
-    fn shared<T: Send + Sync + Debug + 'static>() {}
-    fn handle<T: Send + Sync + Debug + Clone + 'static>() {}
-    fn spawnable(_: impl Future + Send + 'static) {}
-    fn sendable(_: impl Future + Send) {}
-
-    shared::<Guard>();
-    handle::<(
-        Client,
-        ClientBuilder,
-        Lock,
-        MultiLock,
-        Owner,
-        LockStatus,
-        Error,
-    )>();
-    spawnable(Client::connect(String::new()));
-    spawnable(lock.lock());
-    spawnable(lock.try_lock());
-    spawnable(lock.try_lock_for(LONG));
-    spawnable(multi.lock());
-    spawnable(multi.try_lock());
-    spawnable(multi.try_lock_for(LONG));
-    spawnable(guard.lost());
-    spawnable(guard.reenter());
-    sendable(client.close());
-    sendable(lock.inspect());
-    sendable(lock.force_unlock());
-    sendable(guard.extend(LONG));
-    sendable(guard.run_until_lost(async {}));
-    spawnable(guard.unlock());
-};
 
 async fn assert_nothing_runs(site: &Site) {
     let metrics = Handle::current().metrics();
@@ -214,4 +178,69 @@ async fn a_waiter_that_is_not_polled_does_not_make_a_closed_client_subscribe_aga
     client.close().await;
     assert_nothing_runs(&site).await;
     assert_fails!(waiter.await, Closed);
+}
+
+#[tokio::test]
+async fn close_outlasts_an_acquire_that_is_never_answered_and_undoes_it() {
+    let site = Site::new().await;
+    let (client, lock) = site
+        .client_and_lock(site.relayed().response_timeout(RESPONSE * 2))
+        .await;
+    let reply = site.relay.once(Trigger::script(), Fault::DropReply);
+    cancel_at(reply.sprung(), lock.lock()).await;
+    // An undo that `close` did not wait for would still be on its way.
+    site.relay.all().delay(Direction::Requests, ms(30));
+    client.close().await;
+    assert!(!site.is_locked().await);
+}
+
+#[tokio::test]
+async fn a_grant_that_arrives_as_its_client_closes_is_given_back() {
+    let site = Site::new().await;
+    let (client, lock) = site.client_and_lock(site.direct()).await;
+    let attempt = begun(lock.try_lock());
+    // Requests keep their order, so the attempt has been answered when this is.
+    assert!(lock.inspect().await.unwrap().is_locked());
+    let closing = begun(client.close());
+    assert_fails!(attempt.await, Closed);
+    closing.await;
+    assert!(!site.is_locked().await);
+}
+
+#[tokio::test]
+async fn close_waits_for_the_release_of_what_a_cancelled_request_goes_on_to_win() {
+    for is_permit in [true, false] {
+        let site = Site::new().await;
+        let (client, lock) = site.client_and_lock(site.relayed()).await;
+        let seats = client.semaphore("seats");
+        seats.try_set_permits(1).await.unwrap();
+        let guard = lock.lock().await.unwrap();
+        let reply = site.relay.once(Trigger::script(), Fault::HoldReply);
+        match is_permit {
+            true => cancel_at(reply.sprung(), seats.acquire(1)).await,
+            false => cancel_at(reply.sprung(), guard.reenter()).await,
+        }
+        site.relay.all().delay(Direction::Requests, ms(30));
+        let closing = begun(client.close());
+        reply.release();
+        closing.await;
+        assert_eq!(site.query::<u8>(&["GET", "seats"]).await, 1);
+        assert_eq!(site.count().await, 1);
+    }
+}
+
+#[tokio::test]
+async fn close_waits_for_the_release_of_a_member_that_a_multi_lock_has_won_so_far() {
+    let masters = Masters::new().await;
+    let (client, won) = masters[0].client_and_lock(masters[0].relayed()).await;
+    let slow = masters[1].lock_on(masters[1].relayed()).await;
+    masters[1].relay.all().hold(Direction::Replies);
+    let waiter = enqueue(MultiLock::all([won.clone(), slow]).unwrap().lock()).await;
+    masters.await_locked([true, true, false]).await;
+    won.inspect().await.unwrap();
+
+    masters[0].relay.all().delay(Direction::Requests, ms(30));
+    client.close().await;
+    assert!(!masters[0].is_locked().await);
+    assert_fails!(outcome(waiter).await, Closed);
 }

@@ -82,8 +82,8 @@ impl MultiEntry {
             seat,
         };
         let entry = Self(Arc::new(hold));
-        for member in entry.0.assess()?.entries.iter().flatten() {
-            entry.0.apply_minimum_hold(member);
+        for member in entry.0.assess()?.entries.iter_mut().flatten() {
+            entry.0.hand_out(member);
         }
         entry
             .0
@@ -223,8 +223,8 @@ impl MultiHold {
         Ok(state)
     }
 
-    pub(super) fn apply_minimum_hold(&self, member: &Entry) {
-        member.stay_taken_for(
+    pub(super) fn hand_out(&self, member: &mut Entry) {
+        member.hand_out(
             self.taken_until
                 .map(|until| until.saturating_duration_since(Instant::now())),
         );

@@ -133,14 +133,14 @@ async fn retake(
         }
         Some(entry)
     };
-    let Ok(Some(entry)) = timeout(limit, take).await else {
+    let Ok(Some(mut entry)) = timeout(limit, take).await else {
         return false;
     };
     renew_until.inspect(|cap| entry.hold.renew_no_longer_than(*cap));
     let Ok(mut state) = hold.assess() else {
         return false;
     };
-    hold.apply_minimum_hold(&entry);
+    hold.hand_out(&mut entry);
     tracing::info!(lock = ?spec.target.name(), server = spec.target.engine.server(), "took a MultiLock's member again");
     (state.entries[member], state.standings[member]) = (Some(entry), Standing::OnProbation);
     hold.changed.notify_waiters();
