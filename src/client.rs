@@ -101,8 +101,8 @@ impl Client {
         })
     }
 
-    /// The lock that answers re-entry with [`Error::InvalidInput`]: Java's
-    /// `getNonReentrantLock(name)`.
+    /// The lock that answers a re-entry by its [`Owner`](crate::Owner) or guard with
+    /// [`Error::InvalidInput`]: Java's `getNonReentrantLock(name)`.
     pub fn non_reentrant_mutex(&self, name: impl Into<String>) -> Lock {
         self.lock_of(mutex::Mutex {
             name: self.key(name),
@@ -110,7 +110,7 @@ impl Client {
         })
     }
 
-    /// The fair lock that answers re-entry with [`Error::InvalidInput`]: Java's
+    /// The fair twin of [`non_reentrant_mutex`](Self::non_reentrant_mutex): Java's
     /// `getNonReentrantFairLock(name)`.
     pub fn non_reentrant_fair_mutex(&self, name: impl Into<String>) -> Lock {
         self.fair_lock_of(name, &fair::NON_REENTRANT)

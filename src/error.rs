@@ -16,6 +16,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// match lock.try_lock().await {
 ///     Ok(guard) => guard.unlock().await?,
 ///     Err(Error::Busy { .. }) => println!("another instance is at it"),
+///     Err(Error::Redis { is_transient: true, .. }) => println!("Redis should be back soon"),
 ///     Err(other) => return Err(other),
 /// }
 /// # Ok(()) }
@@ -24,6 +25,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// The wait ended while another owner had the lock, too few permits were free, or the latch was shut.
+    ///
+    /// That owner may be a guard in the same task: to re-enter, see [`Owner`](crate::Owner). It may
+    /// also be one whose release has yet to reach a server that is down.
     #[error("lock {name:?} on {server} is busy")]
     #[non_exhaustive]
     Busy {
@@ -79,6 +83,9 @@ pub enum Error {
         server: String,
         /// What went wrong.
         cause: String,
+        /// Whether it is of a kind that passes, as a timeout or a failover does. A refused login or
+        /// command is not, and ends even an endless wait.
+        is_transient: bool,
     },
 
     /// A request that is not safe to resend may or may not have taken effect.
@@ -101,6 +108,7 @@ impl Error {
             name: None,
             server: failure.server.to_string(),
             cause: failure.cause.to_string(),
+            is_transient: failure.is_transient(),
         }
     }
 

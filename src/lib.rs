@@ -29,6 +29,14 @@
 //! - A master that fails over can lose a grant. [`ReplicaAck`] narrows that gap, and
 //!   [`MultiLock::all`] on independent masters survives the failover of any one.
 //! - All parties must use the same name, kind of lock and masters.
+//! - A dropped guard is released in the background. Before the process exits, call
+//!   [`Guard::unlock`], or drop the guard and then call [`Client::close`].
+//!
+//! # Logs
+//!
+//! Losses and failures are `tracing` warnings, failovers are `INFO`, and each acquire, renewal and
+//! release is `DEBUG`. The Redis driver repeats connection errors under the target `fred`, and its
+//! debug log can quote a password, so filter it out with `fred=off`.
 //!
 //! # Features
 //!

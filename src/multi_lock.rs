@@ -24,6 +24,16 @@ use crate::{Guard, Lock, Result};
 /// guard.unlock().await?;
 /// # Ok(()) }
 /// ```
+///
+/// An order of several items, each listed once:
+///
+/// ```no_run
+/// # use redisson_locks::{Client, MultiLock};
+/// # async fn example(client: Client) -> redisson_locks::Result<()> {
+/// let items = std::collections::BTreeSet::from(["item:7", "item:3", "item:7"]);
+/// let guard = MultiLock::all(items.into_iter().map(|item| client.mutex(item)))?.lock().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use = "a handle locks nothing until it is asked to"]
 pub struct MultiLock {

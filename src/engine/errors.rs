@@ -55,6 +55,7 @@ impl Engine {
                 name: Some(name.into()),
                 server: failure.server.to_string(),
                 cause: failure.cause.to_string(),
+                is_transient: failure.is_transient(),
             },
         }
     }

@@ -138,9 +138,9 @@ impl Engine {
         let is_worth_resending = |release: &Request, failure: &Failure| {
             failure.kind != FailureKind::WrongType && release.may_be_resent_after(failure)
         };
-        let goes_on = is_worth_resending(&release, failure);
-        tracing::warn!(lock = ?name, %failure, goes_on, "a release failed");
-        if !goes_on {
+        let will_retry = is_worth_resending(&release, failure);
+        tracing::warn!(lock = ?name, %failure, will_retry, "a release failed");
+        if !will_retry {
             return;
         }
         let (engine, unfinished) = (self.clone(), self.unfinished.token());

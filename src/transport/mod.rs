@@ -124,13 +124,15 @@ impl Transport {
                 .map(|master| Box::pin(master.commands.link.connection(self.deadline()))),
         )
         .await?;
-        if self.topology.settings.unsupervised && connection.greeted_with("role", "replica") {
-            return Err(connection.failure(
-                FailureKind::Refused,
-                "the server is a replica, and locks need its master",
-            ));
-        }
-        Ok(())
+        let is_unsupervised = self.topology.settings.unsupervised;
+        let mistake = if is_unsupervised && connection.greeted_with("role", "replica") {
+            "the server is a replica, and locks need its master"
+        } else if connection.greeted_with("mode", "sentinel") {
+            "the server is a sentinel: use redis-sentinel://host?sentinelServiceName=name"
+        } else {
+            return Ok(());
+        };
+        Err(connection.failure(FailureKind::Refused, mistake))
     }
 
     /// When a request that is sent now should be given up.

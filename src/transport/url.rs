@@ -9,6 +9,7 @@ use super::{Address, Credentials, Deployment, Layout};
 const REDIS_PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
 const ESCAPE_HINT: &str = "special characters in a password must be percent-encoded";
+const SEVERAL_HOSTS: &str = "the URL lists several hosts: give the others as ?node=host:port";
 
 enum Scheme {
     Single,
@@ -22,8 +23,10 @@ impl Deployment {
         if !text.contains("://") {
             return Err("the URL must begin with a scheme, as in redis://127.0.0.1:6379".into());
         }
-        let url = Url::parse(text)
-            .map_err(|error| format!("the URL is malformed: {error} ({ESCAPE_HINT})"))?;
+        let url = Url::parse(text).map_err(|error| match text.rsplit('@').next() {
+            Some(hosts) if hosts.contains(',') => SEVERAL_HOSTS.into(),
+            _ => format!("the URL is malformed: {error} ({ESCAPE_HINT})"),
+        })?;
         if url.fragment().is_some() {
             return Err(format!("the URL has a `#` ({ESCAPE_HINT})"));
         }
@@ -34,12 +37,6 @@ impl Deployment {
         let database = match scheme {
             Scheme::Unix => query.take_one("db")?.unwrap_or_default(),
             _ => path.trim_matches('/').to_owned(),
-        };
-        let database = match database.as_str() {
-            "" => 0,
-            number => number
-                .parse()
-                .map_err(|_| format!("the URL's database is not a number ({ESCAPE_HINT})"))?,
         };
         let layout = match scheme {
             Scheme::Single => Layout::Single(host(&url, REDIS_PORT)?),
@@ -58,6 +55,12 @@ impl Deployment {
             Scheme::Sentinel => sentinel(&url, &mut query)?,
         };
         query.finish()?;
+        let database = match database.as_str() {
+            "" => 0,
+            number => number
+                .parse()
+                .map_err(|_| format!("the URL's database is not a number ({ESCAPE_HINT})"))?,
+        };
         Ok(Self {
             layout,
             credentials: credentials(&url)?,
@@ -91,9 +94,7 @@ fn scheme(scheme: &str) -> Result<(Scheme, bool), String> {
 fn host(url: &Url, default_port: u16) -> Result<Address, String> {
     match url.host_str() {
         None | Some("") => Err("the URL names no host".into()),
-        Some(host) if host.contains(',') => {
-            Err("the URL lists several hosts: give the others as ?node=host:port".into())
-        }
+        Some(host) if host.contains(',') => Err(SEVERAL_HOSTS.into()),
         Some(host) => Ok(Address::tcp(host, url.port().unwrap_or(default_port))),
     }
 }
@@ -201,6 +202,13 @@ impl Query {
         if self.unread.is_empty() {
             return Ok(());
         }
+        if self
+            .unread
+            .iter()
+            .any(|(name, _)| name == "sentinelServiceName")
+        {
+            return Err("sentinelServiceName needs the scheme redis-sentinel://".into());
+        }
         let accepted = if self.accepted.is_empty() {
             "none".into()
         } else {
@@ -287,6 +295,10 @@ mod tests {
             ("redis://:hunter2%ff@host", "UTF-8"),
             ("redis:///0", "no host"),
             ("redis-cluster://a,b", "several hosts"),
+            ("redis-cluster://:hunter2@a:1,b:2", "several hosts"),
+            ("redis://:hunter2,/@a", "percent-encoded"),
+            ("redis://a?sentinelServiceName=m", "redis-sentinel://"),
+            ("redis-sentinel://a/mymaster", "?sentinelServiceName="),
             ("redis-cluster://a?node=:hunter2@b", "host:port"),
             ("redis-sentinel://:hunter2@host", "sentinelServiceName"),
             ("redis+unix://relative.sock", "absolute path"),

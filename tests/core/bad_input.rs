@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use redisson_locks::{Client, MultiLock, Owner};
-use testkit::{Direction, Redis};
+use redisson_locks::{Client, Error, MultiLock, Owner};
+use testkit::{Direction, Fault, Redis, Trigger};
 
 use crate::site::{Masters, Site};
 use crate::support::*;
@@ -249,5 +249,26 @@ async fn any_other_name_is_locked_waited_for_and_released_as_it_is() {
         guard.unlock().await.unwrap();
         granted(waiter).await.unlock().await.unwrap();
         assert!(site.keys().await.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn an_error_says_whether_its_cause_may_pass() {
+    let site = Site::new().await;
+    let lock = site.lock_on(site.relayed()).await;
+    let is_transient = |error| match error {
+        Error::Redis { is_transient, .. } => is_transient,
+        other => panic!("{other}"),
+    };
+    for (reply, passes) in [("LOADING not yet", true), ("NOPERM never", false)] {
+        site.relay
+            .once(Trigger::script(), Fault::Error(reply.into()));
+        assert_eq!(is_transient(lock.try_lock().await.unwrap_err()), passes);
+        site.relay
+            .once(Trigger::command("SELECT"), Fault::Error(reply.into()));
+        assert_eq!(
+            is_transient(site.relayed().connect().await.unwrap_err()),
+            passes
+        );
     }
 }

@@ -128,10 +128,10 @@ async fn sentinels_and_servers_each_admit_a_limited_user_of_their_own() {
         .await
         .unwrap();
 
-    assert_fails(Client::connect(&url).await, "NOAUTH");
+    assert_fails(Client::connect(&url).await, "sentinelPassword");
     assert_fails(
         Client::connect(limited.replace("s3cret", "guess")).await,
-        "WRONGPASS",
+        "sentinelPassword",
     );
     assert_fails(
         Client::connect(limited.replace("app:pw", "app:guess")).await,
@@ -139,7 +139,7 @@ async fn sentinels_and_servers_each_admit_a_limited_user_of_their_own() {
     );
     assert_fails(
         Client::connect(limited.replace(Sentinel::MASTER_NAME, "other")).await,
-        "No such master",
+        "does not know \"other\"",
     );
 }
 

@@ -76,6 +76,16 @@ async fn a_replica_is_refused() {
     assert_fails(Client::connect(replica.url()).await, "is a replica");
 }
 
+#[tokio::test]
+async fn a_sentinel_and_a_master_are_not_taken_for_each_other() {
+    let master = Redis::builder().local().start().await;
+    let monitor = format!("sentinel monitor locks 127.0.0.1 {} 1\n", master.port());
+    let sentinel = Redis::builder().sentinel(monitor).start().await;
+    assert_fails(Client::connect(sentinel.url()).await, "is a sentinel");
+    let url = sentinel_url("", std::slice::from_ref(&master));
+    assert_fails(Client::connect(url).await, "is not a sentinel");
+}
+
 #[cfg(not(feature = "tls"))]
 #[tokio::test]
 async fn without_the_feature_a_tls_url_is_refused_and_nothing_is_sent() {

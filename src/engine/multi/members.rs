@@ -52,7 +52,10 @@ impl Members {
                 if masters.iter().take(index).any(|other| {
                     transport.shares_master(&other.target.engine.transport, spec.target.name())
                 }) {
-                    return refuse(spec, "a MultiLock has this name twice on one master");
+                    return refuse(
+                        spec,
+                        "a MultiLock has this name twice on one master: list each lock once",
+                    );
                 }
             }
         }

@@ -215,6 +215,7 @@ impl<'a> Round<'a> {
             name: Some(self.members.name()),
             server: self.members.servers(),
             cause: "too few members were confirmed within their lease".into(),
+            is_transient: true,
         })
     }
 

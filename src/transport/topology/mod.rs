@@ -148,7 +148,12 @@ impl Topology {
                 let has_lost_slots = shard.slots.is_empty() && routes.has_slots(&shard.master);
                 let known = routes.node_at(&shard.master).filter(|_| !has_lost_slots);
                 let node = known.cloned().unwrap_or_else(|| {
-                    tracing::debug!(master = %shard.master, "found a master");
+                    match routes.nodes.is_empty() {
+                        true => tracing::debug!(server = %shard.master, "found a master"),
+                        false => {
+                            tracing::info!(server = %shard.master, "a server has become a master")
+                        }
+                    }
                     Node::new(&self.settings, &shard.master)
                 });
                 shard

@@ -130,7 +130,7 @@ pub(super) async fn follow(
                 .values()
                 .min_by_key(|failure| failure.is_transient())
         {
-            topology.report(failure.clone());
+            topology.report(explained(failure.clone(), master_name));
         }
 
         let is_listed = seeds.contains(&link.address)
@@ -145,6 +145,22 @@ pub(super) async fn follow(
             failures.remove(&link.address);
         }
     }
+}
+
+/// Names the usual mistakes, which the server's own words leave unclear.
+fn explained(failure: Failure, master_name: &str) -> Failure {
+    let says = |text| failure.cause.contains(text);
+    let hint = if says("NOAUTH") || says("WRONGPASS") {
+        "this is a sentinel, whose login is sentinelPassword and not the master's".into()
+    } else if says("No such master") {
+        format!("this sentinel does not know {master_name:?}")
+    } else if says("unknown command") {
+        "this server is not a sentinel".into()
+    } else {
+        return failure;
+    };
+    let cause = format!("{} ({hint})", failure.cause).into();
+    Failure { cause, ..failure }
 }
 
 /// Asks on the connection that carries unacknowledged grants, so it is silent only if they are.
