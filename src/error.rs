@@ -84,7 +84,8 @@ pub enum Error {
         /// What went wrong.
         cause: String,
         /// Whether it is of a kind that passes, as a timeout or a failover does. A refused login or
-        /// command is not, and ends even an endless wait.
+        /// command is not, nor is a server's certificate that cannot be trusted. A wait goes on through
+        /// transient failures only.
         is_transient: bool,
     },
 

@@ -103,6 +103,7 @@ impl MultiLock {
     ///
     /// As for [`Lock::try_lock_for`]. It is [`Redis`](crate::Error::Redis) if the members that
     /// failed are by themselves too many for a grant, and otherwise [`Busy`](crate::Error::Busy).
+    /// Only members that refuse for good, and are too many, end the wait early.
     ///
     /// # Cancel safety
     ///

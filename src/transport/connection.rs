@@ -277,6 +277,9 @@ fn failure_to_connect(address: &Address, error: &FredError) -> Failure {
     match error.kind() {
         ErrorKind::Auth | ErrorKind::Unknown => Failure::from_reply(address, error.details()),
         ErrorKind::Config => Failure::new(FailureKind::Refused, address, error.details()),
+        _ if error.details().contains("InvalidCertificate") => {
+            Failure::new(FailureKind::Refused, address, describe(error))
+        }
         _ => Failure::new(FailureKind::Unavailable, address, describe(error)),
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use redisson_locks::{Error, Lock, MultiLock, Owner};
-use testkit::{Direction, Fault, PATIENCE, Trigger, throughout, within};
+use testkit::{Direction, Fault, PATIENCE, Trap, Trigger, throughout, within};
 use tokio::task::{JoinSet, yield_now};
 
 use crate::site::{Masters, Site};
@@ -315,4 +315,27 @@ async fn a_master_that_is_out_of_reach_is_waited_for_and_is_the_cause_even_besid
     throughout(ms(500), "it waits", async || !waiter.is_finished()).await;
     masters[1].relay.heal();
     granted(waiter).await.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_failure_may_pass_unless_the_masters_that_refuse_for_good_are_too_many() {
+    let masters = Masters::new().await;
+    let (all, majority) = (
+        masters.all(Site::relayed).await,
+        masters.majority(Site::relayed).await,
+    );
+    let fail = |master: usize, reply: &str| {
+        masters[master]
+            .relay
+            .always(Trigger::script(), Fault::Error(reply.into()))
+    };
+    for (passing, lasting) in [(0, 1), (1, 0)] {
+        let traps = [
+            fail(passing, "LOADING not yet"),
+            fail(lasting, "NOPERM never"),
+        ];
+        assert_fails!(promptly("lock gives up", all.lock()).await, Redis, "NOPERM");
+        assert_fails!(majority.try_lock_for(ms(100)).await, Redis, "LOADING");
+        traps.iter().for_each(Trap::release);
+    }
 }

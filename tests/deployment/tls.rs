@@ -3,7 +3,7 @@
 use std::fs::read;
 
 use redisson_locks::{Client, ClientBuilder, Error};
-use testkit::{Certificates, Redis, Relay};
+use testkit::{Certificates, PATIENCE, Redis, Relay, within};
 
 use crate::support::*;
 
@@ -42,10 +42,9 @@ async fn each_side_must_have_a_certificate_that_the_other_trusts() {
     let url = format!("rediss://{}", tls_address(&redis));
     use_every_operation(identified(trusting(&url, &ours), &ours), &redis, "order").await;
 
-    assert_fails(
-        identified(trusting(&url, &foreign), &ours).connect().await,
-        "certificate",
-    );
+    let distrustful = identified(trusting(&url, &foreign), &ours).connect_lazily();
+    let wait = distrustful.unwrap().mutex("order").lock();
+    assert_fails(within(PATIENCE, "the wait ends", wait).await, "certificate");
     assert_fails(
         identified(Client::builder(&url), &ours).connect().await,
         "UnknownIssuer",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use redisson_locks::{Lock, MultiLock, Owner};
-use testkit::{Fault, Redis, Relay, Trigger, eventually};
+use testkit::{Fault, PATIENCE, Redis, Relay, Trigger, eventually, within};
 use tokio::task::JoinSet;
 
 use crate::support::{Waiter, assert_fails, brisk, ms, steady, two_clients};
@@ -213,7 +213,8 @@ async fn a_multi_lock_is_not_granted_unless_its_token_is_written_back() {
     let multi = MultiLock::all(members.map(|client| client.fenced_mutex("x"))).unwrap();
     let write_back = Trigger::when(|request| request.words.iter().any(|word| word == "7777"));
     relay.always(write_back, Fault::Error("ERR not today".into()));
-    let error = multi.try_lock().await.unwrap_err().to_string();
+    let outcome = within(PATIENCE, "the wait ends", multi.lock()).await;
+    let error = outcome.unwrap_err().to_string();
     assert!(error.contains("not today"), "{error}");
 }
 

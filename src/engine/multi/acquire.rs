@@ -126,6 +126,9 @@ impl Members {
             gates.move_after_refusal(self.rule(), round.missing(), window.is_some());
             let error = round.error();
             round.release().await;
+            if round.is_hopeless() {
+                return Err(error);
+            }
             // Staying away as long as it stayed gives the winner of a split time to finish.
             if has_waited {
                 let absence = window.unwrap_or(Duration::from_millis(1));

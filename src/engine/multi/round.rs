@@ -60,10 +60,7 @@ impl<'a> Round<'a> {
                     .members
                     .quorum
                     .grants(|member| answers.error(member).is_none())
-                || !patience.has_ended()
-                    && answers
-                        .errors()
-                        .any(|error| matches!(error, Error::Busy { .. }))
+                || !patience.has_ended() && answers.errors().any(is_busy)
         };
         self.gather(|_| true, &Patience::of(Duration::ZERO), decided)
             .await
@@ -115,22 +112,8 @@ impl<'a> Round<'a> {
                 None => {}
             }
         }
-        // A wait that ends in an error before its time has met one that will not pass.
-        let is_hopeless = !patience.has_ended()
-            && !self.members.quorum.grants(|member| {
-                !chosen(member) || !matches!(self.errors[member], Some(Error::Redis { .. }))
-            });
-        match self
-            .errors
-            .iter()
-            .flatten()
-            .find(|error| is_fatal(error))
-            .cloned()
-        {
-            Some(error) => Err(error),
-            None if is_hopeless => Err(self.error()),
-            None => Ok(()),
-        }
+        let fatal = self.errors.iter().flatten().find(|error| is_fatal(error));
+        fatal.cloned().map_or(Ok(()), Err)
     }
 
     /// A member that was won early may have expired or failed over during the wait.
@@ -195,21 +178,24 @@ impl<'a> Round<'a> {
         let _ = timeout(GRACE * 4, fan_out(releases, GRACE, |_| false)).await;
     }
 
-    /// A failure if the failures alone rule out a grant, and otherwise that the lock is busy.
+    /// Whether the members that refuse for good are by themselves too many for a grant.
+    pub(super) fn is_hopeless(&self) -> bool {
+        self.is_ruled_out_by(is_lasting)
+    }
+
+    /// The gravest kind of error that by itself rules out a grant, or else that the lock is busy.
     pub(super) fn error(&self) -> Error {
-        let failure = |member: usize| {
-            self.errors[member]
-                .as_ref()
-                .filter(|_| !self.is_busy(member))
+        let is_cause: fn(&Error) -> bool = if self.is_hopeless() {
+            is_lasting
+        } else if self.is_ruled_out_by(|error| !is_busy(error)) {
+            |error| !is_busy(error) && !is_lasting(error)
+        } else {
+            is_busy
         };
-        let is_failure = !self
-            .members
-            .quorum
-            .grants(|member| failure(member).is_none());
         let mut errors = self.errors.iter().flatten();
         let error = errors
             .clone()
-            .find(|error| matches!(error, Error::Busy { .. }) != is_failure)
+            .find(|error| is_cause(error))
             .or(errors.next());
         error.cloned().unwrap_or_else(|| Error::Redis {
             name: Some(self.members.name()),
@@ -217,6 +203,11 @@ impl<'a> Round<'a> {
             cause: "too few members were confirmed within their lease".into(),
             is_transient: true,
         })
+    }
+
+    fn is_ruled_out_by(&self, is_cause: fn(&Error) -> bool) -> bool {
+        let is_possible = |member: usize| !self.errors[member].as_ref().is_some_and(is_cause);
+        !self.members.quorum.grants(is_possible)
     }
 
     fn holds(&self, member: usize) -> bool {
@@ -233,17 +224,14 @@ impl<'a> Round<'a> {
 
     /// Whether no rival has a member that comes before all of these.
     pub(super) fn holds_first_contested(&self) -> bool {
+        let is_a_rivals = |member: usize| self.errors[member].as_ref().is_some_and(is_busy);
         let first =
-            (0..self.specs.len()).find(|member| self.holds(*member) || self.is_busy(*member));
+            (0..self.specs.len()).find(|member| self.holds(*member) || is_a_rivals(*member));
         first.is_some_and(|member| self.holds(member))
     }
 
     pub(super) fn holds_any(&self) -> bool {
         (0..self.specs.len()).any(|member| self.holds(member))
-    }
-
-    fn is_busy(&self, member: usize) -> bool {
-        matches!(self.errors[member], Some(Error::Busy { .. }))
     }
 
     pub(super) fn is_granted(&self) -> bool {
@@ -255,6 +243,14 @@ impl<'a> Round<'a> {
             .quorum
             .grants(|member| self.holds(member) || answers.succeeded(member))
     }
+}
+
+fn is_busy(error: &Error) -> bool {
+    matches!(error, Error::Busy { .. })
+}
+
+fn is_lasting(error: &Error) -> bool {
+    matches!(error, Error::Redis { is_transient, .. } if !is_transient)
 }
 
 /// Whether an error of one member is the whole MultiLock's, whatever the others say.
