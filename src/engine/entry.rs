@@ -56,7 +56,7 @@ impl Entry {
             lease,
             watched: false,
             exited: false,
-            unfinished: None,
+            unfinished: Some(engine.unfinished.token()),
         };
         Ok(Some(engine.detached(async move {
             let hold = entry.hold.clone();
@@ -73,7 +73,12 @@ impl Entry {
     }
 
     pub(crate) fn reenter(&self) -> impl Future<Output = Result<Self>> + Send + use<> {
-        self.reenter_with(self.lease)
+        let reentry = self.reenter_with(self.lease);
+        async {
+            let mut entry = reentry.await?;
+            entry.hand_out(None);
+            Ok(entry)
+        }
     }
 
     pub(super) fn reenter_with(

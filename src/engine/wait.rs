@@ -206,6 +206,8 @@ impl Engine {
         if let Err(failure) = self.releases_finished(name, deadline).await {
             return Ok(Attempt::Failed(failure));
         }
+        // Taken first, so that `close` either is seen here or waits for this attempt.
+        let _unfinished = self.unfinished.token();
         if self.closed.is_cancelled() {
             return Err(self.closed(name));
         }

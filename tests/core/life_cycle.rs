@@ -1,7 +1,7 @@
 //! Closing a client, dropping it, and losing its runtime.
 
 use futures_util::FutureExt;
-use redisson_locks::MultiLock;
+use redisson_locks::{MultiLock, Owner};
 use testkit::{Direction, Fault, Trigger};
 use tokio::runtime::{Handle, Runtime};
 use tokio::task::spawn_blocking;
@@ -243,4 +243,36 @@ async fn close_waits_for_the_release_of_a_member_that_a_multi_lock_has_won_so_fa
     client.close().await;
     assert!(!masters[0].is_locked().await);
     assert_fails!(outcome(waiter).await, Closed);
+}
+
+#[tokio::test]
+async fn close_waits_for_the_release_of_a_member_that_a_multi_lock_has_reentered() {
+    let (masters, owner) = (Masters::new().await, Owner::new());
+    let (client, own) = masters[0].client_and_lock(masters[0].relayed()).await;
+    let slow = masters[1].lock_on(masters[1].relayed()).await;
+    let [own, slow] = [own, slow].map(|lock| lock.owned_by(&owner));
+    let guard = own.lock().await.unwrap();
+    masters[1].relay.all().hold(Direction::Replies);
+    let _waiter = enqueue(MultiLock::all([own, slow]).unwrap().lock()).await;
+    soon("it re-enters", async || masters[0].count().await == 2).await;
+    guard.unlock().await.unwrap();
+
+    masters[0].relay.all().delay(Direction::Requests, ms(30));
+    client.close().await;
+    assert!(!masters[0].is_locked().await);
+}
+
+#[tokio::test]
+async fn close_waits_for_no_guard_however_it_was_won() {
+    let site = Site::new().await;
+    let (client, lock) = site
+        .client_and_lock(site.direct().response_timeout(LONG))
+        .await;
+    let owner = Owner::new();
+    let members = [lock, client.mutex("other")].map(|lock| lock.owned_by(&owner));
+    let single = members[0].lock().await.unwrap();
+    let _by_owner = members[0].lock().await.unwrap();
+    let multi = MultiLock::all(members).unwrap().lock().await.unwrap();
+    let _by_guard = tokio::try_join!(single.reenter(), multi.reenter()).unwrap();
+    promptly("close returns", client.close()).await;
 }
