@@ -178,8 +178,9 @@ impl Guard {
     /// It is `None` for other kinds, and a re-entry keeps it. Java must use `getFencedLock` too. Tokens
     /// can repeat if a failover loses the counter's last increments, or if the counter is deleted.
     ///
-    /// A [`MultiLock`](crate::MultiLock) of fenced locks has one token. It is larger than any earlier
-    /// token of any member, and each member's later tokens are larger still.
+    /// A [`MultiLock`](crate::MultiLock) of fenced locks has one token, larger than that of any
+    /// earlier MultiLock over the same members. Under [`all`](crate::MultiLock::all) it also takes its
+    /// place in each member's own series, so that locking one item and locking several can be mixed.
     pub fn fencing_token(&self) -> Option<u64> {
         either!(&self.held, entry => entry.token())
     }

@@ -387,9 +387,7 @@ impl fmt::Display for Loss {
             Self::RenewalFailed => "no renewal was confirmed before its lease ended",
             Self::RenewalCapped => "it reached the cap on renewal, and its last lease ended",
             Self::Gone => "Redis no longer has the hold",
-            Self::Closed => {
-                "the client was closed; the lock stays taken until its guard goes or its lease ends"
-            }
+            Self::Closed => "the client was closed, which ends renewal but frees no lock",
         })
     }
 }

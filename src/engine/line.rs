@@ -215,8 +215,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_line_that_has_outlived_its_waiters_keeps_no_gift() {
-        let redis = testkit::Redis::start().await;
-        let client = crate::Client::connect(redis.url()).await.unwrap();
+        // Nothing here connects.
+        let client = crate::Client::builder("redis://127.0.0.1:1")
+            .connect_lazily()
+            .unwrap();
         let target = client.mutex("order").spec.target;
         let gift = || Gift {
             claim: Claim::new(&target, MAX_RUN, Duration::ZERO),

@@ -179,3 +179,30 @@ async fn a_user_who_may_not_publish_is_warned_once_and_nobody_else_is() {
         );
     }
 }
+
+#[tokio::test]
+async fn each_kind_is_traced_under_the_name_of_its_constructor() {
+    let site = Site::new().await;
+    let client = site.direct().connect().await.unwrap();
+    let locks = [
+        ("mutex", client.mutex("a")),
+        ("fair_mutex", client.fair_mutex("b")),
+        ("fenced_mutex", client.fenced_mutex("c")),
+        ("spin_mutex", client.spin_mutex("d")),
+        ("non_reentrant_mutex", client.non_reentrant_mutex("e")),
+        (
+            "non_reentrant_fair_mutex",
+            client.non_reentrant_fair_mutex("f"),
+        ),
+        ("set_nx_mutex", client.set_nx_mutex("g")),
+        ("group_mutex", client.group_mutex("h", ["1"])),
+        ("reader", client.rw_lock("i").reader()),
+        ("writer", client.rw_lock("j").writer()),
+    ];
+    for (kind, lock) in locks {
+        let (_guard, log) = recorded(lock.try_lock()).await;
+        assert!(log.contains(&format!("kind={kind:?}")), "{log}");
+    }
+    let (_, log) = recorded(client.expirable_semaphore("k").try_acquire(1)).await;
+    assert!(log.contains(r#"kind="expirable_semaphore""#), "{log}");
+}

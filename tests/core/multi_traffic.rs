@@ -17,10 +17,6 @@ fn scripts(masters: &Masters) -> Vec<usize> {
     masters.iter().map(Site::scripts).collect()
 }
 
-async fn scripts_in_the_end(masters: &Masters) -> Vec<usize> {
-    settled("the masters fall quiet", async || scripts(masters)).await
-}
-
 #[tokio::test]
 async fn a_hold_without_a_rival_costs_each_master_one_script_however_slow_it_is() {
     let masters = Masters::new().await;
@@ -49,7 +45,8 @@ async fn only_the_rival_with_the_first_member_keeps_its_part_while_it_asks_for_t
     for (contested, stays) in [(2, true), (0, false)] {
         let masters = Masters::new().await;
         let _rival = masters[contested].lock().await.lock().await.unwrap();
-        let multi = masters.all(Site::relayed).await;
+        let members = masters.members(Site::relayed).await;
+        let multi = MultiLock::all(members.clone()).unwrap();
         // Whether each script is a release, in the order in which the two relays saw them.
         let order = Arc::new(Mutex::new(Vec::new()));
         for (master, is_release) in [(contested, false), (1, true)] {
@@ -62,7 +59,16 @@ async fn only_the_rival_with_the_first_member_keeps_its_part_while_it_asks_for_t
             });
             masters[master].relay.always(note, Fault::DropRequest);
         }
+        // The refusal comes last, or the round would not wait for the others.
+        let refusal = masters[contested]
+            .relay
+            .once(Trigger::script(), Fault::HoldReply);
         let _waiter = enqueue(multi.lock()).await;
+        masters.await_locked([true; 3]).await;
+        for member in (0..3).filter(|member| *member != contested) {
+            members[member].inspect().await.unwrap();
+        }
+        refusal.release();
         soon("it gives its part back", async || {
             order.lock().contains(&true)
         })
@@ -80,23 +86,31 @@ async fn one_waiter_of_a_client_takes_part_and_asks_nothing_more_when_it_gives_u
         let owner = Owner::new();
         MultiLock::all(members.iter().map(|lock| lock.clone().owned_by(&owner))).unwrap()
     };
+    // Each round is an acquire and a release.
+    let the_rest_have_had = async |count| {
+        let has_had = async || scripts(&masters)[1..] == [count; 2];
+        soon("they have had that many scripts", has_had).await;
+        throughout(ms(300), "they get no more", has_had).await;
+    };
     assert_fails!(of_a_new_owner().try_lock_for(ms(500)).await, Busy);
-    assert_eq!(scripts_in_the_end(&masters).await[1..], [2, 2]);
+    the_rest_have_had(2).await;
 
     let _first = enqueue(of_a_new_owner().lock()).await;
     let _second = enqueue(of_a_new_owner().lock()).await;
-    assert_eq!(scripts_in_the_end(&masters).await[1..], [4, 4]);
+    the_rest_have_had(4).await;
 }
 
 #[tokio::test]
 async fn a_gate_that_is_won_as_the_wait_ends_is_followed_by_the_rest() {
     let masters = Masters::new().await;
     let rival = masters[0].lock().await.lock().await.unwrap();
-    let (multi, wait) = (masters.all(Site::relayed).await, ms(1500));
-    let waiter = enqueue(multi.try_lock_for(wait)).await;
-    let wait_ends = sleep(wait);
+    let multi = masters
+        .all(|site| site.relayed().response_timeout(LONG))
+        .await;
+    let waiter = enqueue(multi.try_lock_for(PROMPTLY)).await;
+    let wait_ends = sleep(PROMPTLY);
     masters[0].await_subscribers(1).await;
-    scripts_in_the_end(&masters).await;
+    settled("the waiter falls quiet", async || scripts(&masters)).await;
 
     let reply = masters[0].relay.once(Trigger::script(), Fault::HoldReply);
     rival.unlock().await.unwrap();
@@ -127,9 +141,9 @@ async fn a_missing_member_is_taken_and_confirmed_long_before_a_renewal_is_due() 
     let _guard = majority.lock().await.unwrap();
     other.unlock().await.unwrap();
     masters.await_locked([true; 3]).await;
-    let before = masters[0].scripts();
+    // Until then, each round that confirms the first has also tried the missing one.
     soon("a later round confirms the others", async || {
-        masters[0].scripts() > before
+        masters[0].scripts() > masters[1].scripts()
     })
     .await;
 }

@@ -156,7 +156,10 @@ async fn a_key_that_becomes_forbidden_costs_the_others_no_renewal() {
 #[tokio::test]
 async fn renewals_that_fail_are_retried_at_a_steady_pace_and_reported_once() {
     let site = Site::new().await;
-    let client = site.relayed().watchdog_timeout(WATCHDOG).renewal_cap(LONG);
+    let client = site
+        .relayed()
+        .watchdog_timeout(WATCHDOG * 2)
+        .renewal_cap(LONG);
     let guard = site.lock_on(client).await.lock().await.unwrap();
     let renewals = site
         .relay

@@ -188,4 +188,6 @@ async fn a_dead_head_keeps_the_next_from_a_free_lock_only_until_its_deadline() {
     let _guard = Waiter::start(a.fair_mutex("x").lock())
         .wins_promptly()
         .await;
+    let (now, micros): (u64, u64) = redis.query(&["TIME"]).await;
+    assert!(now * 1000 + micros / 1000 >= seconds * 1000 + 1500);
 }

@@ -151,7 +151,7 @@ pub(super) async fn follow(
 fn explained(failure: Failure, master_name: &str) -> Failure {
     let says = |text| failure.cause.contains(text);
     let hint = if says("NOAUTH") || says("WRONGPASS") {
-        "this is a sentinel, whose login is sentinelPassword and not the master's".into()
+        "a sentinel's login is sentinelPassword, not the master's".into()
     } else if says("No such master") {
         format!("this sentinel does not know {master_name:?}")
     } else if says("unknown command") {
