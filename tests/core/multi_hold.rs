@@ -245,3 +245,14 @@ async fn an_owner_reenters_while_a_member_is_out_of_reach() {
     }
     outer.check().unwrap();
 }
+
+#[tokio::test]
+async fn trying_for_a_missing_member_does_not_keep_a_hold_past_the_cap() {
+    let masters = Masters::new().await;
+    let _other = masters[1].lock().await.lock().await.unwrap();
+    let majority = masters
+        .majority(|site| watched(site).renewal_cap(WATCHDOG))
+        .await;
+    let guard = majority.lock().await.unwrap();
+    promptly("the cap ends the hold", guard.lost()).await;
+}

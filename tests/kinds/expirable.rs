@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use testkit::{Fault, PATIENCE, Redis, Relay, Trigger, eventually, throughout};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::support::{
-    LONG, PROMPTLY, WATCHDOG, Waiter, assert_fails, brisk, ms, steady, two_clients,
+    LONG, PROMPTLY, WATCHDOG, Waiter, assert_fails, brisk, falls_quiet, ms, steady, two_clients,
 };
 
 const HELD: &str = "{x}:timeout";
@@ -183,4 +184,14 @@ async fn a_permit_whose_lease_java_has_lifted_keeps_the_score_that_says_so() {
     redis.run(&["EVAL", lift, "1", HELD, NEVER]).await;
     permit.extend(LONG).await.unwrap();
     assert_eq!(redis.query::<u8>(&["ZCOUNT", HELD, NEVER, NEVER]).await, 1);
+}
+
+#[tokio::test]
+async fn one_message_serves_as_many_of_a_clients_waiters_as_there_are_permits() {
+    let (redis, a, b) = two_clients().await;
+    assert_fails!(b.expirable_semaphore("x").try_acquire(1).await, Busy);
+    let waiters = [(); 3].map(|()| Waiter::start(b.expirable_semaphore("x").acquire(1)));
+    falls_quiet(&redis).await;
+    a.expirable_semaphore("x").try_set_permits(3).await.unwrap();
+    let _permits = join_all(waiters.map(Waiter::wins_promptly)).await;
 }

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use futures_util::future::join_all;
 use redisson_locks::{Error, MultiLock, Owner};
 use testkit::{Fault, PATIENCE, Redis, Relay, Trigger, eventually, throughout, within};
 use tokio::time::sleep;
@@ -386,4 +387,14 @@ async fn an_extended_read_is_asserted_again_for_as_long_as_redis_answers() {
     within(PATIENCE, "the reader is told", reading.lost()).await;
     let loss = reading.check().unwrap_err().to_string();
     assert!(loss.contains("no renewal was confirmed"), "{loss}");
+}
+
+#[tokio::test]
+async fn one_message_lets_in_a_clients_whole_line_of_readers() {
+    let (redis, a, b) = two_clients().await;
+    let _writing = a.rw_lock("x").writer().lock().await.unwrap();
+    let readers = [(); 3].map(|()| Waiter::start(b.rw_lock("x").reader().lock()));
+    falls_quiet(&redis).await;
+    a.force_unlock_key("x").await.unwrap();
+    let _guards = join_all(readers.map(Waiter::wins_promptly)).await;
 }

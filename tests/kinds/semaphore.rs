@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use redisson_locks::{Client, ReplicaAck, Semaphore};
 use testkit::{Fault, PATIENCE, Redis, Relay, Trigger, eventually, throughout};
 use tokio::task::JoinSet;
@@ -272,4 +273,14 @@ async fn a_release_is_retried_in_the_background_until_one_may_have_run() {
         free(&redis).await == 1
     })
     .await;
+}
+
+#[tokio::test]
+async fn one_message_serves_as_many_of_a_clients_waiters_as_there_are_permits() {
+    let (redis, a, b) = two_clients().await;
+    assert_fails!(b.semaphore("x").try_acquire(1).await, Busy);
+    let waiters = [(); 3].map(|()| Waiter::start(b.semaphore("x").acquire(1)));
+    falls_quiet(&redis).await;
+    a.semaphore("x").try_set_permits(3).await.unwrap();
+    let _permits = join_all(waiters.map(Waiter::wins_promptly)).await;
 }
