@@ -339,3 +339,35 @@ async fn a_failure_may_pass_unless_the_masters_that_refuse_for_good_are_too_many
         traps.iter().for_each(Trap::release);
     }
 }
+
+/// A majority that waits while its last master is out of reach, and its first refuses for good.
+async fn waiting_on_a_dead_and_a_refusing_master(masters: &Masters) -> Waiter {
+    let majority = masters.majority(Site::relayed).await;
+    masters[2].relay.refuse();
+    let refusal = Fault::Error("OOM no memory".into());
+    let refusals = masters[0].relay.always(Trigger::script(), refusal);
+    let waiter = enqueue(majority.lock()).await;
+    soon("it is refused at its gate too", async || {
+        refusals.hits() >= 3
+    })
+    .await;
+    waiter
+}
+
+#[tokio::test]
+async fn a_majority_asks_a_master_that_refused_again_while_another_stays_down() {
+    let masters = Masters::new().await;
+    let waiter = waiting_on_a_dead_and_a_refusing_master(&masters).await;
+    masters[0].relay.heal();
+    granted(waiter).await.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_majority_gives_up_once_too_many_refuse_while_another_stays_down() {
+    let masters = Masters::new().await;
+    let waiter = waiting_on_a_dead_and_a_refusing_master(&masters).await;
+    masters[1]
+        .relay
+        .always(Trigger::script(), Fault::Error("OOM no memory".into()));
+    assert_fails!(outcome(waiter).await, Redis, "OOM");
+}

@@ -1,9 +1,10 @@
 //! The steps of one round of a MultiLock's acquire, and the members that they have won so far.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Members;
@@ -11,6 +12,10 @@ use super::fan_out::{Answers, GRACE, fan_out};
 use crate::engine::acquire::AfterLoss;
 use crate::engine::{Entry, LockSpec, Patience, Seats};
 use crate::{Error, Result};
+
+/// A gate that refuses for good has left the wait. The others may never open, so it is asked again
+/// after this long.
+const REFUSAL_LIFE: Duration = Duration::from_secs(1);
 
 pub(super) struct Round<'a> {
     members: &'a Members,
@@ -39,17 +44,26 @@ impl<'a> Round<'a> {
         gates: &[usize],
         patience: &Patience,
     ) -> Result<()> {
-        let passed = CancellationToken::new();
+        let (over, refused) = (CancellationToken::new(), CancellationToken::new());
         let any = |_: &Self, answers: &Answers<Entry>| {
-            let has_passed = gates.iter().any(|gate| answers.succeeded(*gate));
-            has_passed.then(|| passed.cancel()).is_some()
+            if gates.iter().any(|gate| answers.succeeded(*gate)) {
+                over.cancel();
+            } else if answers.errors().any(is_lasting) {
+                refused.cancel();
+            }
+            over.is_cancelled()
         };
-        self.gather(
-            |member| gates.contains(&member),
-            &patience.or_until(&passed),
-            any,
-        )
-        .await
+        let ask_again = async {
+            refused.cancelled().await;
+            sleep(REFUSAL_LIFE).await;
+            over.cancel();
+            pending().await
+        };
+        let patience = patience.or_until(&over);
+        tokio::select! {
+            gathered = self.gather(|member| gates.contains(&member), &patience, any) => gathered,
+            never = ask_again => never,
+        }
     }
 
     pub(super) async fn try_the_rest(&mut self, patience: &Patience) -> Result<()> {
@@ -91,6 +105,10 @@ impl<'a> Round<'a> {
     ) -> Result<()> {
         for entry in &mut self.held {
             entry.take_if(|entry| entry.hold.loss().is_some());
+        }
+        // A member that is too slow to answer now must not end the wait by an old refusal.
+        for error in &mut self.errors {
+            error.take_if(|error| is_lasting(error));
         }
         let wanted = |member: usize| chosen(member) && !self.holds(member);
         let attempts = self
