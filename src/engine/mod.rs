@@ -102,13 +102,10 @@ impl Engine {
         self.closed.cancel();
         self.schedule.close();
         self.unfinished.close();
-        // An acquire in flight takes one timeout to end and its undo two. Only a future that nobody
+        // An acquire in flight takes one call to end and its undo two. Only a future that nobody
         // polls can take longer.
-        let _ = tokio::time::timeout(
-            self.transport.response_timeout() * 3,
-            self.unfinished.wait(),
-        )
-        .await;
+        let _ =
+            tokio::time::timeout(self.transport.longest_call() * 3, self.unfinished.wait()).await;
         self.transport.shut_down();
     }
 

@@ -144,6 +144,12 @@ impl Transport {
         self.topology.settings.dialer.timeout
     }
 
+    /// An acknowledged write may spend one WAIT behind others, and then has its own.
+    pub(crate) fn longest_call(&self) -> Duration {
+        let dialer = &self.topology.settings.dialer;
+        dialer.timeout + dialer.longest_block * 2 * u32::from(self.awaits_replicas())
+    }
+
     /// Boxed, because a future this deep would take its callers past the compiler's recursion limit.
     pub(crate) fn call(
         &self,

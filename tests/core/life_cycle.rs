@@ -276,3 +276,15 @@ async fn close_waits_for_no_guard_however_it_was_won() {
     let _by_guard = tokio::try_join!(single.reenter(), multi.reenter()).unwrap();
     promptly("close returns", client.close()).await;
 }
+
+#[tokio::test]
+async fn close_wakes_a_multi_locks_waiter_behind_one_that_is_not_polled() {
+    let site = Site::new().await;
+    let _held = site.lock().await.lock().await.unwrap();
+    let (client, lock) = site.client_and_lock(site.direct()).await;
+    let multi = MultiLock::all([lock]).unwrap();
+    let _head = begun(multi.lock());
+    let next = enqueue(multi.lock()).await;
+    let _closing = client.close().now_or_never();
+    assert_fails!(outcome(next).await, Closed);
+}

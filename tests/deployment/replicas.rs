@@ -248,3 +248,23 @@ async fn a_client_leaves_a_demoted_server_for_the_master_that_its_address_now_le
         assert!(new.exists("order").await);
     }
 }
+
+#[tokio::test]
+async fn close_outlasts_a_grant_that_waits_for_its_replica_and_undoes_it() {
+    let servers = Replicated::start(1).await;
+    let relay = Relay::to(&servers.master);
+    let builder = needing(&relay.url(), ReplicaAck::AtLeast(1))
+        .response_timeout(WATCHDOG / 2)
+        .replica_ack_timeout(WATCHDOG * 2);
+    let client = connect(builder).await;
+    servers.cut_off(0);
+    let _waiter = Waiter::start(&client.mutex("order"));
+    eventually("it is written", async || {
+        servers.master.exists("order").await
+    })
+    .await;
+    // An undo that `close` did not wait for would still be on its way.
+    relay.all().delay(Direction::Requests, SHORT_ACK / 3);
+    client.close().await;
+    assert!(!servers.master.exists("order").await);
+}

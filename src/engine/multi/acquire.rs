@@ -41,6 +41,7 @@ impl Members {
             () = when(named_owner.as_ref().map(|owner| self.held_in_part_by(owner))) => None,
             head = line.lock(), if !patience.has_ended() => Some(head),
             () = patience.ended() => None,
+            closed = self.closed() => return Err(closed),
         };
         // Guards that re-enter must share an owner, or each would refuse the other's re-takes.
         let owner = named_owner.unwrap_or_default();
