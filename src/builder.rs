@@ -34,7 +34,7 @@ pub struct ClientBuilder {
     pub(crate) name_mapper: Option<NameMapper>,
     pub(crate) has_other_codec: bool,
     #[cfg(feature = "redisson-config")]
-    pub(crate) gaps: Vec<crate::config::Gap>,
+    pub(crate) gaps: Vec<Gap>,
 }
 
 impl ClientBuilder {
@@ -136,7 +136,8 @@ impl ClientBuilder {
     /// # Errors
     ///
     /// [`Error::InvalidInput`] for a URL or setting that cannot be used, and [`Error::Redis`] if
-    /// the server cannot be reached or refuses the credentials.
+    /// the server cannot be reached, refuses the credentials, has a certificate that cannot be
+    /// trusted, or is a replica or a sentinel where a master was named.
     ///
     /// # Cancel safety
     ///
@@ -199,5 +200,29 @@ impl ClientBuilder {
             name_mapper,
             has_other_codec,
         })
+    }
+}
+
+/// A key of Redisson's configuration that is refused on connecting, unless the builder has been given
+/// an equivalent by then.
+#[cfg(feature = "redisson-config")]
+#[derive(Debug, Clone)]
+pub(crate) struct Gap {
+    is_filled: fn(&ClientBuilder) -> bool,
+    refusal: Error,
+}
+
+#[cfg(feature = "redisson-config")]
+impl Gap {
+    pub(crate) fn new(refusal: impl Into<Error>, is_filled: fn(&ClientBuilder) -> bool) -> Self {
+        let refusal = refusal.into();
+        Self { is_filled, refusal }
+    }
+
+    fn check(&self, builder: &ClientBuilder) -> Result<()> {
+        match (self.is_filled)(builder) {
+            true => Ok(()),
+            false => Err(self.refusal.clone()),
+        }
     }
 }

@@ -15,7 +15,6 @@ mod yaml;
 use std::path::Path;
 
 use self::problem::Problem;
-pub(crate) use self::settings::Gap;
 use crate::{ClientBuilder, Result};
 
 /// Looks up an environment variable.

@@ -5,9 +5,9 @@ use super::section::{Section, Setting};
 use super::servers::Sections;
 use super::tls;
 use super::yaml::Node;
-use crate::builder::{MIN_WATCHDOG_TIMEOUT, NETWORK_TIMEOUTS};
+use crate::builder::{Gap, MIN_WATCHDOG_TIMEOUT, NETWORK_TIMEOUTS};
 use crate::engine::lease::{MAX_LEASE, MIN_LEASE};
-use crate::{ClientBuilder, Error, ReplicaAck};
+use crate::{ClientBuilder, ReplicaAck};
 
 /// Keys that name Java code, with the classes that change nothing and what any other would do.
 const JAVA_CODE: [(&str, &[&str], &str); 5] = [
@@ -37,26 +37,6 @@ const JAVA_CODE: [(&str, &[&str], &str); 5] = [
         "decides which server a name leads to",
     ),
 ];
-
-/// A key that is refused on connecting, unless the builder has been given an equivalent by then.
-#[derive(Debug, Clone)]
-pub(crate) struct Gap {
-    is_filled: fn(&ClientBuilder) -> bool,
-    refusal: Problem,
-}
-
-impl Gap {
-    pub(super) fn new(refusal: Problem, is_filled: fn(&ClientBuilder) -> bool) -> Self {
-        Self { is_filled, refusal }
-    }
-
-    pub(crate) fn check(&self, builder: &ClientBuilder) -> Result<(), Error> {
-        match (self.is_filled)(builder) {
-            true => Ok(()),
-            false => Err(self.refusal.clone().into()),
-        }
-    }
-}
 
 pub(super) fn builder(root: &Node) -> Result<ClientBuilder, Problem> {
     let sections = Sections::choose(Section::new(None, root)?)?;

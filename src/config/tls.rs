@@ -3,8 +3,9 @@
 use super::problem::Problem;
 use super::section::Setting;
 use super::servers::Sections;
-use super::{Gap, source};
+use super::source;
 use crate::ClientBuilder;
+use crate::builder::Gap;
 
 const CERTIFICATE: &str = "-----BEGIN CERTIFICATE-----";
 const PLAIN_KEYS: [&str; 3] = [
