@@ -17,8 +17,8 @@ use crate::{
 /// pending releases and closes the sockets.
 ///
 /// A lock's key in Redis is its name, after any [name mapper](ClientBuilder::name_mapper), and may be
-/// any text of 1 to 4,096 bytes. Making a lock does no I/O, so a name that cannot be used is reported by
-/// the lock's first operation.
+/// any text of 1 to 4,096 bytes. On a cluster, braces in it must form a hash tag. Making a lock does no
+/// I/O, so a name that cannot be used is reported by the lock's first operation.
 ///
 /// ```no_run
 /// # async fn example() -> redisson_locks::Result<()> {
@@ -45,6 +45,10 @@ impl Client {
     /// # Errors
     ///
     /// As for [`ClientBuilder::connect`].
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future closes whatever it had opened.
     pub async fn connect(url: impl AsRef<str>) -> Result<Self> {
         Self::builder(url).connect().await
     }
@@ -174,6 +178,10 @@ impl Client {
     /// # Errors
     ///
     /// [`Error::InvalidInput`] if the key holds anything else, [`Error::Redis`] and [`Error::Closed`].
+    ///
+    /// # Cancel safety
+    ///
+    /// It only reads, so it can be dropped at any time.
     pub async fn inspect_key(&self, key: &str) -> Result<LockStatus> {
         self.engine.inspect(key).await
     }
@@ -196,6 +204,10 @@ impl Client {
     ///
     /// [`Error::Redis`] if any master fails or refuses a key, [`Error::InvalidInput`] for an empty
     /// pattern, and [`Error::Closed`].
+    ///
+    /// # Cancel safety
+    ///
+    /// It only reads, so it can be dropped at any time.
     pub async fn find_locks(&self, pattern: &str) -> Result<Vec<LockStatus>> {
         self.engine.find_locks(pattern).await
     }
@@ -225,8 +237,9 @@ impl Client {
     }
 
     /// Wakes the waiters with [`Error::Closed`], tells every live guard that it is lost, finishes
-    /// the pending releases and closes the sockets. It acts on all clones, and takes at most three
-    /// response timeouts.
+    /// the pending releases and closes the sockets. A release that has failed gets one more try. It
+    /// acts on all clones, and takes at most three response timeouts, plus six acknowledgement timeouts
+    /// where [replicas](crate::ReplicaAck) must acknowledge.
     ///
     /// A lock whose guard is alive is not freed, because its work may still be running. It is no
     /// longer renewed, and the guard can still release it, though `unlock` then gives [`Error::Lost`].

@@ -47,7 +47,7 @@ impl CountDownLatch {
     ///
     /// # Errors
     ///
-    /// See [`CountDownLatch`](Self#errors).
+    /// See [`CountDownLatch`](Self#errors). A count of zero is [`InvalidInput`](crate::Error::InvalidInput).
     pub async fn try_set_count(&self, count: u32) -> Result<bool> {
         self.target
             .check_count("a latch's count", count, u32::MAX)?;
@@ -92,6 +92,10 @@ impl CountDownLatch {
     /// # Errors
     ///
     /// See [`CountDownLatch`](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future has no effect.
     pub fn wait(&self) -> impl Future<Output = Result<()>> + Send + 'static + use<> {
         self.try_wait_for(Duration::MAX)
     }
@@ -101,6 +105,10 @@ impl CountDownLatch {
     /// # Errors
     ///
     /// See [`CountDownLatch`](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future has no effect.
     pub fn try_wait_for(
         &self,
         wait: Duration,

@@ -27,7 +27,7 @@ pub enum Error {
     /// The wait ended while another owner had the lock, too few permits were free, or the latch was shut.
     ///
     /// That owner may be a guard in the same task: to re-enter, see [`Owner`](crate::Owner). It may
-    /// also be one whose release has yet to reach a server that is down.
+    /// also be one whose release is held up by a server that has just gone down.
     #[error("lock {name:?} on {server} is busy")]
     #[non_exhaustive]
     Busy {
@@ -84,8 +84,8 @@ pub enum Error {
         /// What went wrong.
         cause: String,
         /// Whether it is of a kind that passes, as a timeout or a failover does. A refused login or
-        /// command is not, nor is a server's certificate that cannot be trusted. A wait goes on through
-        /// transient failures only.
+        /// command is not, nor is a server's certificate that cannot be trusted. A lock's wait goes on
+        /// through transient failures only.
         is_transient: bool,
     },
 

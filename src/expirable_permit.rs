@@ -47,12 +47,20 @@ impl ExpirablePermit {
             .collect()
     }
 
-    /// Gives the permits back, and says whether they were held to the end. See [`Guard::unlock`].
+    /// Gives the permits back, and says whether they were held to the end.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Guard::unlock`].
     pub async fn release(self) -> Result<()> {
         self.guard.unlock().await
     }
 
-    /// Succeeds while the permits can be relied on. See [`Guard::check`].
+    /// Succeeds while the permits can be relied on.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Guard::check`].
     pub fn check(&self) -> Result<()> {
         self.guard.check()
     }
@@ -67,12 +75,20 @@ impl ExpirablePermit {
         self.guard.cancellation_token()
     }
 
-    /// Runs `work`, and drops it if the permits are lost. See [`Guard::run_until_lost`].
+    /// Runs `work`, and drops it if the permits are lost.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Guard::run_until_lost`].
     pub async fn run_until_lost<F: IntoFuture>(&self, work: F) -> Result<F::Output> {
         self.guard.run_until_lost(work).await
     }
 
-    /// Makes the permits last at least `lease` from now. See [`Guard::extend`].
+    /// Makes the permits last at least `lease` from now.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Guard::extend`].
     pub async fn extend(&self, lease: Duration) -> Result<()> {
         self.guard.extend(lease).await
     }

@@ -64,6 +64,10 @@ impl ExpirableSemaphore {
     /// # Errors
     ///
     /// See [`ExpirableSemaphore`](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future leaves the queue, and releases permits that were on their way.
     pub fn acquire(
         &self,
         permits: u32,
@@ -76,6 +80,10 @@ impl ExpirableSemaphore {
     /// # Errors
     ///
     /// See [`ExpirableSemaphore`](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future leaves the queue, and releases permits that were on their way.
     pub fn try_acquire(
         &self,
         permits: u32,
@@ -88,6 +96,10 @@ impl ExpirableSemaphore {
     /// # Errors
     ///
     /// See [`ExpirableSemaphore`](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future leaves the queue, and releases permits that were on their way.
     pub fn try_acquire_for(
         &self,
         permits: u32,
@@ -180,7 +192,8 @@ impl ExpirableSemaphore {
     ///
     /// # Errors
     ///
-    /// See [`ExpirableSemaphore`](Self#errors).
+    /// See [`ExpirableSemaphore`](Self#errors). An id that is not 32 hex digits is
+    /// [`InvalidInput`](crate::Error::InvalidInput).
     pub async fn force_release(&self, id: &str) -> Result<bool> {
         let is_hex = id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         let id = u128::from_str_radix(id, 16).ok().filter(|_| is_hex);

@@ -62,7 +62,8 @@ impl Guard {
     }
 
     /// Releases the lock, or one count of it if it was re-entered, and says whether it was held to
-    /// the end. It takes at most two response timeouts.
+    /// the end. It takes at most two response timeouts, after any re-entry or release of the same
+    /// hold that is under way.
     ///
     /// # Errors
     ///

@@ -34,9 +34,9 @@
 //!
 //! # Logs
 //!
-//! Losses and failures are `tracing` warnings, failovers are `INFO`, and each acquire, renewal and
-//! release is `DEBUG`. The Redis driver repeats connection errors under the target `fred`, and its
-//! debug log can quote a password, so filter it out with `fred=off`.
+//! Losses, and failures that are retried, are `tracing` warnings. Failovers are `INFO`, and each
+//! acquire, renewal and release is `DEBUG`. The Redis driver repeats connection errors under the target
+//! `fred`, and its debug log can quote a password, so filter it out with `fred=off`.
 //!
 //! # Features
 //!

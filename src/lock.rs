@@ -75,7 +75,7 @@ impl Lock {
         self.try_lock_for(Duration::MAX)
     }
 
-    /// Makes one attempt, ahead of this client's waiters.
+    /// Makes one attempt, ahead of this client's waiters unless the lock is fair.
     ///
     /// # Errors
     ///
@@ -96,8 +96,8 @@ impl Lock {
     /// # Errors
     ///
     /// - [`Busy`](crate::Error::Busy) if another owner still has the lock.
-    /// - [`Redis`](crate::Error::Redis) at once if the server refuses the request, and at the end of
-    ///   the wait if it still cannot be reached or too few [replicas](crate::ReplicaAck) acknowledge.
+    /// - [`Redis`](crate::Error::Redis) at once if the server refuses the request or cannot be
+    ///   trusted, and at the end of the wait if it still cannot be reached or too few [replicas](crate::ReplicaAck) acknowledge.
     /// - [`InvalidInput`](crate::Error::InvalidInput) for a name, lease or minimum hold that cannot
     ///   be used, a key of another type, or re-entry into a kind that is not reentrant.
     /// - [`Lost`](crate::Error::Lost) if the owner still has a guard of a hold that is gone.
@@ -125,6 +125,10 @@ impl Lock {
     ///
     /// [`InvalidInput`](crate::Error::InvalidInput) if the key has another format than this kind's,
     /// [`Redis`](crate::Error::Redis) and [`Closed`](crate::Error::Closed).
+    ///
+    /// # Cancel safety
+    ///
+    /// It only reads, so it can be dropped at any time.
     pub async fn inspect(&self) -> Result<LockStatus> {
         self.spec.target.inspect().await
     }

@@ -13,8 +13,8 @@ use crate::{Guard, Lock, Result};
 /// Once granted, a name stays held while at least half of its masters, rounded up, confirm it. Under
 /// the watchdog, a master that comes back empty is locked again. The order of the members does not
 /// matter. Their lease, minimum hold and owner, which must agree, are the MultiLock's. Members that
-/// share a name but differ in kind, or in a group's values, count as different names. Closing
-/// the client of any member fails an acquire, and loses a hold that has that member.
+/// share a name but differ in kind, or in a group's values, count as different names, and cannot
+/// share a master. Closing the client of any member fails an acquire, and loses a hold that has that member.
 ///
 /// ```no_run
 /// # use redisson_locks::{Client, MultiLock};
@@ -103,7 +103,7 @@ impl MultiLock {
     ///
     /// As for [`Lock::try_lock_for`]. It is [`Redis`](crate::Error::Redis) if the members that
     /// failed are by themselves too many for a grant, and otherwise [`Busy`](crate::Error::Busy).
-    /// Only members that refuse for good, and are too many, end the wait early.
+    /// Such a failure ends the wait early only if those that refuse for good are too many.
     ///
     /// # Cancel safety
     ///

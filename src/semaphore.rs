@@ -54,6 +54,10 @@ impl Semaphore {
     ///
     /// See [`Semaphore`](Self#errors). After [`OutcomeUnknown`](crate::Error::OutcomeUnknown), which ends
     /// the wait, the permits may be gone for good.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future leaves the queue, and releases permits that were on their way.
     pub fn acquire(
         &self,
         permits: u32,
@@ -67,6 +71,10 @@ impl Semaphore {
     ///
     /// See [`Semaphore`](Self#errors). After [`OutcomeUnknown`](crate::Error::OutcomeUnknown), which ends
     /// the wait, the permits may be gone for good.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future leaves the queue, and releases permits that were on their way.
     pub fn try_acquire(
         &self,
         permits: u32,
@@ -80,6 +88,10 @@ impl Semaphore {
     ///
     /// See [`Semaphore`](Self#errors). After [`OutcomeUnknown`](crate::Error::OutcomeUnknown), which ends
     /// the wait, the permits may be gone for good.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future leaves the queue, and releases permits that were on their way.
     pub fn try_acquire_for(
         &self,
         permits: u32,

@@ -1,10 +1,10 @@
 //! Where a MultiLock's waiter waits, and how long it keeps a partial set. These choices decide who
 //! wins and how soon, and never whether a grant is safe.
 //!
-//! A long wait is spent at a *gate*, one member, holding nothing. Whoever passes it keeps a partial
-//! set only for a short, random *window*, so nobody deadlocks. Rivals that wait at the same gate never
-//! split the members, so the loser of a split moves to a member that the winner had; that is how it
-//! finds the member at which Java begins.
+//! A long wait is spent at a *gate*, holding nothing: one member, or for a majority each that it lacks.
+//! Whoever passes a gate keeps a partial set only for a short, random *window*, so nobody deadlocks.
+//! Rivals that wait at the same gate never split the members, so the loser of a split moves to a member
+//! that the winner had; that is how it finds the member at which Java begins.
 
 use std::time::Duration;
 
