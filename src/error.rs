@@ -105,8 +105,12 @@ pub enum Error {
 impl Error {
     /// A failure that concerns no one lock.
     pub(crate) fn redis(failure: Failure) -> Self {
+        Self::redis_for(None, &failure)
+    }
+
+    pub(crate) fn redis_for(name: Option<&str>, failure: &Failure) -> Self {
         Self::Redis {
-            name: None,
+            name: name.map(Into::into),
             server: failure.server.to_string(),
             cause: failure.cause.to_string(),
             is_transient: failure.is_transient(),

@@ -51,12 +51,7 @@ impl Engine {
             FailureKind::WrongType => {
                 self.invalid(name, "the key holds a value of another type (WRONGTYPE)")
             }
-            _ => Error::Redis {
-                name: Some(name.into()),
-                server: failure.server.to_string(),
-                cause: failure.cause.to_string(),
-                is_transient: failure.is_transient(),
-            },
+            _ => Error::redis_for(Some(name), failure),
         }
     }
 
