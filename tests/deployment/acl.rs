@@ -128,18 +128,26 @@ async fn sentinels_and_servers_each_admit_a_limited_user_of_their_own() {
         .await
         .unwrap();
 
-    assert_fails(Client::connect(&url).await, "sentinelPassword");
-    assert_fails(
-        Client::connect(limited.replace("s3cret", "guess")).await,
-        "sentinelPassword",
-    );
+    for (url, reply, hint) in [
+        (url, "NOAUTH", "sentinelPassword"),
+        (
+            limited.replace("s3cret", "guess"),
+            "WRONGPASS",
+            "sentinelPassword",
+        ),
+        (
+            limited.replace(Sentinel::MASTER_NAME, "other"),
+            "No such master",
+            "does not know \"other\"",
+        ),
+    ] {
+        let outcome = Client::connect(url).await;
+        assert_fails(outcome.clone(), reply);
+        assert_fails(outcome, hint);
+    }
     assert_fails(
         Client::connect(limited.replace("app:pw", "app:guess")).await,
         "WRONGPASS",
-    );
-    assert_fails(
-        Client::connect(limited.replace(Sentinel::MASTER_NAME, "other")).await,
-        "does not know \"other\"",
     );
 }
 

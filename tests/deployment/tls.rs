@@ -42,8 +42,9 @@ async fn each_side_must_have_a_certificate_that_the_other_trusts() {
     let url = format!("rediss://{}", tls_address(&redis));
     use_every_operation(identified(trusting(&url, &ours), &ours), &redis, "order").await;
 
-    let distrustful = identified(trusting(&url, &foreign), &ours).connect_lazily();
-    let wait = distrustful.unwrap().mutex("order").lock();
+    let distrustful = identified(trusting(&url, &foreign), &ours);
+    assert_fails(distrustful.clone().connect().await, "certificate");
+    let wait = distrustful.connect_lazily().unwrap().mutex("order").lock();
     assert_fails(within(PATIENCE, "the wait ends", wait).await, "certificate");
     assert_fails(
         identified(Client::builder(&url), &ours).connect().await,

@@ -213,6 +213,8 @@ async fn a_multi_lock_is_not_granted_unless_its_token_is_written_back() {
     let multi = MultiLock::all(members.map(|client| client.fenced_mutex("x"))).unwrap();
     let write_back = Trigger::when(|request| request.words.iter().any(|word| word == "7777"));
     relay.always(write_back, Fault::Error("ERR not today".into()));
+    assert_fails!(multi.try_lock().await, Redis);
+    masters[0].run(&["SET", COUNTER, "7776"]).await;
     let outcome = within(PATIENCE, "the wait ends", multi.lock()).await;
     let error = outcome.unwrap_err().to_string();
     assert!(error.contains("not today"), "{error}");
