@@ -1,10 +1,9 @@
 //! What is published, and when nothing is. Java's waiters act on a message's text, and each needless
 //! message costs every waiting client an attempt.
 
-use redisson_locks::Client;
 use testkit::{Redis, eventually};
 
-use crate::support::{Waiter, assert_fails, falls_quiet, ms, steady, two_clients};
+use crate::support::{Waiter, assert_fails, falls_quiet, ms, two_clients};
 
 const NOTHING: [&str; 0] = [];
 
@@ -25,15 +24,9 @@ async fn published<T>(redis: &Redis, work: impl Future<Output = T>) -> Vec<Strin
         .collect()
 }
 
-async fn server_and_client() -> (Redis, Client) {
-    let redis = Redis::start().await;
-    let client = steady(redis.url()).await;
-    (redis, client)
-}
-
 #[tokio::test]
 async fn a_release_on_one_server_is_published_once() {
-    let (redis, client) = server_and_client().await;
+    let (redis, client, _) = two_clients().await;
     let guard = client.mutex("x").lock().await.unwrap();
     let messages = published(&redis, guard.unlock()).await;
     assert_eq!(messages, ["redisson_lock__channel:{x} 0"]);
@@ -42,7 +35,7 @@ async fn a_release_on_one_server_is_published_once() {
 
 #[tokio::test]
 async fn a_writers_end_is_for_all_of_javas_waiters_and_the_readers_end_for_one() {
-    let (redis, client) = server_and_client().await;
+    let (redis, client, _) = two_clients().await;
     let lock = client.rw_lock("x");
     for (side, text) in [(lock.writer(), 1), (lock.reader(), 0)] {
         let expected = [format!("redisson_rwlock:{{x}} {text}")];
@@ -58,7 +51,7 @@ async fn a_writers_end_is_for_all_of_javas_waiters_and_the_readers_end_for_one()
 
 #[tokio::test]
 async fn what_frees_nothing_wakes_nobody() {
-    let (redis, client) = server_and_client().await;
+    let (redis, client, _) = two_clients().await;
     let (latch, seats) = (client.count_down_latch("latch"), client.semaphore("seats"));
     assert_eq!(published(&redis, latch.count_down()).await, NOTHING);
 
@@ -93,7 +86,7 @@ async fn a_fair_waiter_that_leaves_wakes_nobody_while_the_lock_is_held() {
 
 #[tokio::test]
 async fn whoever_drops_a_fair_locks_dead_head_wakes_the_next_once() {
-    let (redis, client) = server_and_client().await;
+    let (redis, client, _) = two_clients().await;
     for (waiter, deadline) in [("dead:1", "1"), ("alive:1", "9e12")] {
         redis
             .run(&["RPUSH", "redisson_lock_queue:{x}", waiter])

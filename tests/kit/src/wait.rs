@@ -52,19 +52,19 @@ pub async fn throughout(period: Duration, what: &str, mut condition: impl AsyncF
 
 /// Waits until `count` stays the same for a while, as that of a server's scripts does once its
 /// waiters sleep.
-pub async fn settled<T: PartialEq>(what: &str, mut count: impl AsyncFnMut() -> T) -> T {
+pub async fn settled<T: PartialEq>(what: &str, mut count: impl AsyncFnMut() -> T) {
     within(PATIENCE, what, async {
         let mut before = count().await;
         loop {
             sleep(QUIET).await;
             let after = count().await;
             if after == before {
-                return after;
+                return;
             }
             before = after;
         }
     })
-    .await
+    .await;
 }
 
 /// Awaits `future`, and panics after `limit`.
