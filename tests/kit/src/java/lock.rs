@@ -1,7 +1,8 @@
 //! Redisson's locks.
 
 use super::object::typed_handle;
-use super::{Argument, Call, JavaClient};
+use super::{Argument, Call, JavaClient, JavaObject};
+use crate::eventually;
 use std::time::Duration;
 
 typed_handle! {
@@ -13,6 +14,24 @@ impl JavaLock {
     /// Blocks until the lock is held, under the watchdog.
     pub fn lock(&self) -> Call<()> {
         self.call("lock", &[])
+    }
+
+    /// Starts [`lock`](Self::lock), and returns the call once its thread has been refused and sleeps.
+    ///
+    /// A Java writer's release wakes only the threads that sleep by then. One that is still on its way
+    /// there waits out the writer's lease.
+    pub async fn lock_until_parked(&self) -> Call<()> {
+        let thread = Argument::object(&JavaObject {
+            handle: self.call_peer("callingThread", &[]).await,
+            ..self.0.clone()
+        });
+        let (call, observer) = (self.lock(), self.on_thread("observer"));
+        eventually("Java's thread parks", async || {
+            let arguments = std::slice::from_ref(&thread);
+            observer.call_peer::<bool>("isParked", arguments).await
+        })
+        .await;
+        call
     }
 
     /// Blocks until the lock is held, with a fixed lease.

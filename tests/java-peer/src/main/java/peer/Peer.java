@@ -2,6 +2,8 @@ package peer;
 
 import java.io.IOException;
 import java.io.StringReader;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.locks.LockSupport;
 import org.redisson.Redisson;
 import org.redisson.api.RBucket;
 import org.redisson.api.RLock;
@@ -22,6 +24,16 @@ public final class Peer {
     @SuppressWarnings("deprecation") // Thread.threadId needs Java 19.
     public String owner(RedissonClient client) {
         return client.getId() + ":" + Thread.currentThread().getId();
+    }
+
+    public Thread callingThread() {
+        return Thread.currentThread();
+    }
+
+    /** Whether {@code thread} sleeps on a {@link Semaphore}, which is where Redisson awaits a lock's messages. */
+    public boolean isParked(Thread thread) {
+        Object blocker = LockSupport.getBlocker(thread);
+        return blocker != null && blocker.getClass().getEnclosingClass() == Semaphore.class;
     }
 
     /**
