@@ -13,8 +13,10 @@ end
 if mode == 'exclusive' then
   wake(channel, purge(queue, deadlines, now()))
   publish(channel, '0')
+elseif mode == 'write' then
+  announce_writers_end(rw_channel)
 else
-  publish(rw_channel, mode == 'write' and '1' or '0')
+  publish(rw_channel, '0')
 end
 redis.call('del', lock)
 return 1

@@ -16,5 +16,9 @@ for index = 1, #fields, 2 do
   end
 end
 redis.call('del', lock)
-publish(channel, side == 'write' and '1' or '0')
+if side == 'write' then
+  announce_writers_end(channel)
+else
+  publish(channel, '0')
+end
 return 1

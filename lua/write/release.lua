@@ -18,6 +18,4 @@ if redis.call('hlen', lock) > 1 then
 else
   redis.call('del', lock)
 end
--- Java wakes all its parked waiters on 1, but remembers only a 0 for one that has yet to park.
-publish(channel, '1')
-return {1, publish(channel, '0')}
+return {1, announce_writers_end(channel)}

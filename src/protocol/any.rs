@@ -16,7 +16,8 @@ pub(crate) fn force_unlock(name: &str) -> Request {
     let script = script!(
         "any/force_unlock.lua",
         "any/helpers.lua",
-        "fair/helpers.lua"
+        "fair/helpers.lua",
+        "write/helpers.lua"
     );
     fair::with_queue(script, name)
         .arg(channel(name))

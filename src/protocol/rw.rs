@@ -38,9 +38,12 @@ fn writer_notice(name: &str) -> String {
 }
 
 fn force_unlock(name: &str, side: &str) -> Request {
-    Request::new(script!("rw/force_unlock.lua", "mutex/helpers.lua"), name)
-        .arg(side)
-        .arg(channel(name))
+    let script = script!(
+        "rw/force_unlock.lua",
+        "mutex/helpers.lua",
+        "write/helpers.lua"
+    );
+    Request::new(script, name).arg(side).arg(channel(name))
 }
 
 fn inspect(name: &str, side: &str) -> Request {
@@ -160,7 +163,7 @@ impl Primitive for Writer {
     }
 
     fn release(&self, field: &str) -> Request {
-        Request::new(script!("write/release.lua"), &self.0)
+        Request::new(script!("write/release.lua", "write/helpers.lua"), &self.0)
             .arg(field)
             .arg(channel(&self.0))
     }

@@ -37,10 +37,10 @@ async fn a_release_on_one_server_is_published_once() {
 async fn a_writers_end_is_for_all_of_javas_waiters_and_the_readers_end_for_one() {
     let (redis, client, _) = two_clients().await;
     let lock = client.rw_lock("x");
-    for (side, text) in [(lock.writer(), 1), (lock.reader(), 0)] {
-        let expected = [format!("redisson_rwlock:{{x}} {text}")];
+    let (all, one) = ("redisson_rwlock:{x} 1", "redisson_rwlock:{x} 0");
+    for (side, expected) in [(lock.writer(), &[all, one][..]), (lock.reader(), &[one])] {
         let guard = side.lock().await.unwrap();
-        assert_eq!(published(&redis, guard.unlock()).await[..1], expected);
+        assert_eq!(published(&redis, guard.unlock()).await, expected);
         side.lock().await.unwrap().leave_to_expire();
         assert_eq!(published(&redis, side.force_unlock()).await, expected);
         side.lock().await.unwrap().leave_to_expire();

@@ -1,10 +1,11 @@
 //! Readers of both languages under one lock.
 
 use crate::site::{Site, keeps_waiting, woken};
-use crate::support::{LONG_LEASE, is_busy};
+use crate::support::{LONG_LEASE, Pair, is_busy};
 use redisson_locks::{Owner, RwLock};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use testkit::{JavaLock, eventually, throughout};
+use testkit::{Fault, JavaLock, Trigger, eventually, throughout};
 
 const WATCHDOG: Duration = Duration::from_secs(4);
 
@@ -99,6 +100,48 @@ async fn a_rust_downgrade_wakes_java_readers_and_keeps_writers_out() {
         writer.unlock().await;
     })
     .await;
+}
+
+/// Runs `end` after the server has refused a Java reader for the last time, and before it hears of that.
+async fn wakes_a_java_reader_that_has_yet_to_park(pair: &Pair, end: impl Future<Output = ()>) {
+    let has_subscribed = AtomicBool::new(false);
+    let last_attempt = Trigger::when(move |request| {
+        has_subscribed.fetch_or(request.is("SUBSCRIBE"), Ordering::Relaxed) && request.is_script()
+    });
+    let refusal = pair.java_relay.once(last_attempt, Fault::HoldReply);
+    let waiter = pair.java.read_lock("prices").await.lock();
+    refusal.sprung().await;
+
+    end.await;
+    keeps_waiting(|| waiter.is_finished()).await;
+    refusal.release();
+    waiter.await;
+}
+
+#[tokio::test]
+async fn a_rust_writers_release_wakes_a_java_reader_that_has_yet_to_park() {
+    let pair = Pair::start().await;
+    let guard = pair.rust.rw_lock("prices").writer().lock().await.unwrap();
+    let release = async { guard.unlock().await.unwrap() };
+    wakes_a_java_reader_that_has_yet_to_park(&pair, release).await;
+}
+
+#[tokio::test]
+async fn forcing_a_writer_out_wakes_a_java_reader_that_has_yet_to_park() {
+    let pair = Pair::start().await;
+    let writer = pair.rust.rw_lock("prices").writer();
+    writer.lock().await.unwrap().leave_to_expire();
+    let force = async { assert!(writer.force_unlock().await.unwrap()) };
+    wakes_a_java_reader_that_has_yet_to_park(&pair, force).await;
+}
+
+#[tokio::test]
+async fn forcing_a_writer_out_by_key_wakes_a_java_reader_that_has_yet_to_park() {
+    let pair = Pair::start().await;
+    let writer = pair.rust.rw_lock("prices").writer();
+    writer.lock().await.unwrap().leave_to_expire();
+    let force = async { assert!(pair.rust.force_unlock_key("prices").await.unwrap()) };
+    wakes_a_java_reader_that_has_yet_to_park(&pair, force).await;
 }
 
 #[tokio::test]
