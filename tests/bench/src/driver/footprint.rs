@@ -17,6 +17,14 @@ const RENEWAL_PERIOD: Duration = Duration::from_secs(2);
 /// Longer than a subscription outlives its last waiter.
 const TIME_TO_SETTLE: Duration = Duration::from_secs(1);
 
+/// Leaves out Java's unlock latches. It deletes them in the background, so those of a JVM that
+/// was ended just after a release stay until they expire.
+async fn count_keys(server: &Redis) -> usize {
+    let keys = server.keys().await.into_iter();
+    keys.filter(|key| !key.starts_with("redisson_unlock_latch"))
+        .count()
+}
+
 /// The cost of holding 10,000 locks.
 pub(super) async fn holding(options: &Options, server: &Redis) -> Result<Table> {
     let mut table = Table::new("10,000 locks held");
@@ -59,7 +67,7 @@ pub(super) async fn holding(options: &Options, server: &Redis) -> Result<Table> 
             );
         }
         ensure!(
-            server.query::<usize>(&["DBSIZE"]).await == count,
+            count_keys(server).await == count,
             "{} lost some of its locks",
             contender.label()
         );
@@ -118,7 +126,7 @@ pub(super) async fn churn(options: &Options, server: &Redis) -> Result<String> {
         worker.ask::<0>(&format!("churn {name} {count}"))?;
         sleep(TIME_TO_SETTLE).await;
         let [bytes, tasks] = worker.ask("footprint")?;
-        let (subscriptions, keys) = (server.channels().await.len(), server.keys().await.len());
+        let (subscriptions, keys) = (server.channels().await.len(), count_keys(server).await);
         let warm_tasks = *tasks_when_warm.get_or_insert(tasks);
         ensure!(
             (subscriptions, keys) == (0, 0) && tasks <= warm_tasks,
