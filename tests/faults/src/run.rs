@@ -60,7 +60,10 @@ pub async fn run(topology: Topology, options: &Options, grants: &AtomicUsize) ->
     nemesis.crew.rest(Language::Java).await;
     let mut complaints = Vec::new();
     if !options.redisson_alone {
-        complaints = until_none(async || stuck(&nemesis, &languages, counted)).await;
+        // A permit or a place in a queue that Java abandoned lapses, but stays until the next call.
+        sleep(LEASE).await;
+        let so_far = nemesis.crew.holds.lock().len();
+        complaints = until_none(async || stuck(&nemesis, &languages, so_far)).await;
         nemesis.crew.rest(Language::Rust).await;
         complaints.extend(until_none(async || leftovers(&nemesis.deployment).await).await);
     }
@@ -113,7 +116,7 @@ fn stuck(nemesis: &Nemesis, languages: &[Language], since: usize) -> Vec<String>
         .map(|worker| format!("worker {worker}"));
     stuck_subjects
         .chain(stuck_workers)
-        .map(|who| format!("{who} has had no grant since the last fault"))
+        .map(|who| format!("{who} has had no grant since Java stopped"))
         .collect()
 }
 
