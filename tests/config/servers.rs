@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use redisson_locks::{Client, Error};
-use testkit::{Cluster, JavaClient, Redis, Sentinel, eventually, throughout};
+use testkit::{Cluster, JavaClient, PATIENCE, Redis, Sentinel, eventually, throughout};
 
 use crate::support::*;
 
@@ -28,7 +28,7 @@ async fn a_single_server_is_shared_in_the_layouts_of_3_and_4() {
 #[tokio::test]
 async fn sentinels_get_their_own_password_or_the_masters_or_none_as_in_java() {
     let check = async |required: Option<&str>, configured: &str| {
-        let mut deployment = Sentinel::builder().password(PASSWORD);
+        let mut deployment = Sentinel::builder().down_after(PATIENCE).password(PASSWORD);
         if let Some(password) = required {
             deployment = deployment.sentinel_password(password);
         }
@@ -48,7 +48,8 @@ async fn sentinels_get_their_own_password_or_the_masters_or_none_as_in_java() {
 
 #[tokio::test]
 async fn a_cluster_is_shared() {
-    let cluster = Cluster::builder().password(PASSWORD).start().await;
+    let cluster = Cluster::builder().node_timeout(PATIENCE / 2);
+    let cluster = cluster.password(PASSWORD).start().await;
     let seed = cluster.other_master("order").await;
     let (_, java) = assert_both_load_and_exclude(&sample("cluster.yaml", &[seed])).await;
     assert_javas_own_dump_loads(&java).await;
