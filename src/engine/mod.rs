@@ -102,10 +102,15 @@ impl Engine {
         self.closed.cancel();
         self.schedule.close();
         self.unfinished.close();
+        let finished = async {
+            // `wait` also ends for a moment at zero that has passed by the time it is polled.
+            while !self.unfinished.is_empty() {
+                self.unfinished.wait().await;
+            }
+        };
         // An acquire in flight takes one call to end and its undo two. Only a future that nobody
         // polls can take longer.
-        let _ =
-            tokio::time::timeout(self.transport.longest_call() * 3, self.unfinished.wait()).await;
+        let _ = tokio::time::timeout(self.transport.longest_call() * 3, finished).await;
         self.transport.shut_down();
     }
 

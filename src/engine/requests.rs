@@ -40,13 +40,14 @@ impl Engine {
         self.read(self.transport.call(request, deadline).await, reader)
     }
 
-    /// Sends a request that is not safe to resend.
+    /// Sends a request that is not safe to resend. `close` waits for it, to keep its outcome known.
     pub(crate) async fn ask_once<T>(
         &self,
         name: &str,
         request: Request,
         reader: Reader<T>,
     ) -> Result<T> {
+        let _unfinished = self.unfinished.token();
         let answer = self
             .ask(Arc::new(request), self.transport.deadline(), reader)
             .await;

@@ -263,6 +263,38 @@ async fn close_waits_for_the_release_of_a_member_that_a_multi_lock_has_reentered
 }
 
 #[tokio::test]
+async fn close_waits_for_the_answer_to_a_request_that_cannot_be_resent() {
+    let site = Site::new().await;
+    let (client, _) = site.client_and_lock(site.relayed()).await;
+    let seats = client.semaphore("seats");
+    let reply = site.relay.once(Trigger::script(), Fault::HoldReply);
+    let adding = tokio::spawn(async move { seats.add_permits(2).await });
+    reply.sprung().await;
+
+    let closing = begun(client.close());
+    reply.release();
+    promptly("close returns", closing).await;
+    adding.await.unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn close_waits_for_a_release_that_begins_just_after_the_last_one_has_ended() {
+    let site = Site::new().await;
+    let (client, _) = site.client_and_lock(site.relayed()).await;
+    let seats = client.semaphore("seats");
+    seats.try_set_permits(2).await.unwrap();
+    let (first, second) = tokio::try_join!(seats.acquire(1), seats.acquire(1)).unwrap();
+    let first = begun(first.release());
+    let closing = begun(client.close());
+    first.await.unwrap();
+    site.relay.all().delay(Direction::Requests, ms(30));
+    drop(second);
+
+    promptly("close returns", closing).await;
+    assert_eq!(site.query::<u8>(&["GET", "seats"]).await, 2);
+}
+
+#[tokio::test]
 async fn close_waits_for_no_guard_however_it_was_won() {
     let site = Site::new().await;
     let (client, lock) = site
