@@ -186,6 +186,27 @@ async fn a_master_that_refuses_for_good_ends_an_endless_wait() {
     masters.await_locked([false; 3]).await;
 }
 
+#[tokio::test]
+async fn a_master_that_is_slow_to_refuse_for_good_ends_an_endless_wait() {
+    for has_rival in [false, true] {
+        let masters = Masters::new().await;
+        let multi = masters.all(Site::relayed).await;
+        let rival = masters[2].lock().await.lock().await.unwrap();
+        if !has_rival {
+            rival.unlock().await.unwrap();
+        }
+        // Of the members that a waiter lacks, it waits at the first.
+        let relay = &masters[0].relay;
+        let refusals = relay.always(Trigger::script(), Fault::Error("NOPERM never".into()));
+        // Longer than a round waits for a member that it can do without.
+        relay.all().delay(Direction::Replies, ms(1000));
+        let refused = within(PATIENCE, "lock gives up", multi.lock()).await;
+        assert_fails!(refused, Redis, "NOPERM");
+        assert!(has_rival || refusals.hits() <= 2, "it was asked again");
+        masters.await_locked([false, false, has_rival]).await;
+    }
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn rivals_in_any_order_and_under_either_rule_all_get_their_turns() {
     let masters = Masters::new().await;

@@ -247,6 +247,26 @@ async fn an_owner_reenters_while_a_member_is_out_of_reach() {
 }
 
 #[tokio::test]
+async fn an_owner_gets_a_new_hold_if_the_one_that_it_reenters_is_released_meanwhile() {
+    let masters = Masters::new().await;
+    let (owner, members) = (Owner::new(), masters.members(Site::relayed).await);
+    let multi = MultiLock::all(members.into_iter().map(|lock| lock.owned_by(&owner))).unwrap();
+    let first = multi.lock().await.unwrap();
+    let second = begun(multi.lock());
+    drop(first);
+
+    let second = promptly("the owner is granted", second).await.unwrap();
+    for master in masters.iter() {
+        soon("the member counts one guard", async || {
+            master.count().await == 1
+        })
+        .await;
+    }
+    second.unlock().await.unwrap();
+    masters.await_locked([false; 3]).await;
+}
+
+#[tokio::test]
 async fn trying_for_a_missing_member_does_not_keep_a_hold_past_the_cap() {
     let masters = Masters::new().await;
     let _other = masters[1].lock().await.lock().await.unwrap();

@@ -221,6 +221,28 @@ async fn a_multi_lock_is_not_granted_unless_its_token_is_written_back() {
 }
 
 #[tokio::test]
+async fn a_majority_pauses_when_a_write_back_is_refused_while_another_master_is_down() {
+    let masters = Redis::start_many::<3>().await;
+    masters[0].run(&["SET", COUNTER, "7776000"]).await;
+    let relays = masters.each_ref().map(|master| Relay::to(master));
+    let mut members = Vec::new();
+    for relay in &relays {
+        members.push(steady(relay.url()).await.fenced_mutex("x"));
+    }
+    let multi = MultiLock::majority(members).unwrap();
+    let is_token = |word: &String| word.len() == 7 && word.starts_with("7776");
+    let write_back = Trigger::when(move |request| request.words.iter().any(is_token));
+    let refusals = relays[1].always(write_back, Fault::Error("ERR not today".into()));
+    relays[2].refuse();
+
+    assert_fails!(multi.try_lock_for(ms(1500)).await, Redis);
+    assert!((1..=2).contains(&refusals.hits()), "{}", refusals.hits());
+    refusals.release();
+    let granted = within(PATIENCE, "the wait ends", multi.lock()).await;
+    assert!(granted.unwrap().fencing_token() > Some(7_776_000));
+}
+
+#[tokio::test]
 async fn a_token_is_written_back_only_where_it_is_higher_and_is_then_that_members_own() {
     let masters = Redis::start_many::<2>().await;
     masters[0].run(&["SET", COUNTER, "40"]).await;

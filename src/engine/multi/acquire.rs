@@ -9,7 +9,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
-use super::round::Round;
+use super::round::{REFUSAL_LIFE, Round};
 use super::tactics::{Gates, Windows};
 use super::{Members, MultiEntry};
 use crate::engine::patience::when;
@@ -26,8 +26,11 @@ impl Members {
         }
         let named_owner = self.first().owner.clone();
         let seat = named_owner.as_ref().map(|owner| owner.at_all(&self.key));
-        if let Some(held) = seat.as_ref().and_then(MultiEntry::held_at) {
-            return held.reenter(self.clone()).await;
+        while let Some(held) = seat.as_ref().and_then(MultiEntry::held_at) {
+            match held.clone().reenter(self.clone()).await {
+                Err(Error::Lost { .. }) if held.is_released() => {}
+                reentry => return reentry,
+            }
         }
 
         let line = self
@@ -96,14 +99,14 @@ impl Members {
             let is_gated = !gates.0.is_empty();
             if is_gated {
                 round.wait_for_any(&gates.0, patience).await?;
-                if !round.holds_any() && patience.has_ended() {
-                    return Err(round.error());
+                if round.is_hopeless() || !round.holds_any() && patience.has_ended() {
+                    return Err(round.give_up().await);
                 }
             }
             let asked = Instant::now();
             round.try_the_rest(patience).await?;
 
-            let window = match round.is_granted() || patience.has_ended() {
+            let window = match round.is_granted() || round.is_hopeless() || patience.has_ended() {
                 true => None,
                 false => windows.next(round.holds_first_contested(), is_gated, asked.elapsed()),
             };
@@ -112,7 +115,8 @@ impl Members {
                 round.wait_for_the_rest(&window).await?;
             }
             let has_waited = is_gated || window.is_some();
-            if has_waited && round.is_granted() {
+            let had_quorum = round.is_granted();
+            if has_waited && had_quorum {
                 round.recheck().await?;
             }
             let token = match round.is_granted() {
@@ -125,14 +129,17 @@ impl Members {
             }
 
             gates.move_after_refusal(self.rule(), round.missing(), window.is_some());
-            let error = round.error();
-            round.release().await;
+            let error = round.give_up().await;
             if round.is_hopeless() {
                 return Err(error);
             }
-            // Staying away as long as it stayed gives the winner of a split time to finish.
-            if has_waited {
-                let absence = window.unwrap_or(Duration::from_millis(1));
+            let absence = match had_quorum && round.has_refusal() {
+                // A member that grants and then refuses would open its gate again at once.
+                true => Some(REFUSAL_LIFE),
+                // Staying away as long as it stayed gives the winner of a split time to finish.
+                false => has_waited.then(|| window.unwrap_or(Duration::from_millis(1))),
+            };
+            if let Some(absence) = absence {
                 sleep(absence.min(patience.remaining())).await;
             }
             if patience.has_ended() {

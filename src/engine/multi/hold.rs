@@ -223,6 +223,11 @@ impl MultiHold {
         Ok(state)
     }
 
+    /// Whether the guard has gone. The hold is then no longer at its owner's seat.
+    pub(super) fn is_released(&self) -> bool {
+        self.state.lock().entries.is_empty()
+    }
+
     pub(super) fn hand_out(&self, member: &mut Entry) {
         member.hand_out(
             self.taken_until
@@ -293,6 +298,10 @@ impl MultiHold {
 
     /// Takes the entries out for good.
     fn end(self: &Arc<Self>) -> (Vec<Option<Entry>>, Vec<Standing>) {
+        self.seat.as_ref().inspect(|seat| {
+            seat.lock()
+                .retain(|hold| hold.as_ptr() != Arc::as_ptr(self))
+        });
         let mut state = self.state.lock();
         let ended = (
             std::mem::take(&mut state.entries),
@@ -300,10 +309,6 @@ impl MultiHold {
         );
         drop(state);
         self.ended.cancel();
-        self.seat.as_ref().inspect(|seat| {
-            seat.lock()
-                .retain(|hold| hold.as_ptr() != Arc::as_ptr(self))
-        });
         ended
     }
 }

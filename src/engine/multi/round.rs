@@ -13,9 +13,9 @@ use crate::engine::acquire::AfterLoss;
 use crate::engine::{Entry, LockSpec, Patience, Seats};
 use crate::{Error, Result};
 
-/// A gate that refuses for good has left the wait. The others may never open, so it is asked again
+/// A member that refuses for good has left the wait. The others may never open, so it is asked again
 /// after this long.
-const REFUSAL_LIFE: Duration = Duration::from_secs(1);
+pub(super) const REFUSAL_LIFE: Duration = Duration::from_secs(1);
 
 pub(super) struct Round<'a> {
     members: &'a Members,
@@ -186,14 +186,15 @@ impl<'a> Round<'a> {
             .map_or(Ok(()), Err)
     }
 
-    /// Awaited, so that a caller who is refused finds nothing of the attempt left.
-    pub(super) async fn release(&mut self) {
+    /// Gives the cause. The releases are awaited, so that a caller finds nothing of the attempt left.
+    pub(super) async fn give_up(&mut self) -> Error {
         let releases = self
             .held
             .iter_mut()
             .map(|entry| entry.take().map(Entry::release))
             .collect();
         let _ = timeout(GRACE * 4, fan_out(releases, GRACE, |_| false)).await;
+        self.error()
     }
 
     /// Whether the members that refuse for good are by themselves too many for a grant.
@@ -201,8 +202,12 @@ impl<'a> Round<'a> {
         self.is_ruled_out_by(is_lasting)
     }
 
+    pub(super) fn has_refusal(&self) -> bool {
+        self.errors.iter().flatten().any(is_lasting)
+    }
+
     /// The gravest kind of error that by itself rules out a grant, or else that the lock is busy.
-    pub(super) fn error(&self) -> Error {
+    fn error(&self) -> Error {
         let is_cause: fn(&Error) -> bool = if self.is_hopeless() {
             is_lasting
         } else if self.is_ruled_out_by(|error| !is_busy(error)) {
