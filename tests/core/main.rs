@@ -18,6 +18,7 @@ mod logs;
 mod loss;
 mod multi_acquire;
 mod multi_hold;
+mod multi_outages;
 mod multi_traffic;
 mod reentry;
 mod resends;

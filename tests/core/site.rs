@@ -208,7 +208,7 @@ async fn shared_server(index: usize) -> Arc<Redis> {
 /// A server that knows the scripts whose requests the tests hold back. An unknown script that
 /// arrived late would do nothing, and so prove nothing.
 async fn start_server() -> Arc<Redis> {
-    let server = Redis::builder().args(["--databases", "512"]).start().await;
+    let server = Redis::builder().args(["--databases", "1024"]).start().await;
     let client = Client::connect(server.url()).await.unwrap();
     let lock = client.mutex("warm-up");
     let guard = lock.lock().await.unwrap();
