@@ -32,6 +32,7 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 pub(crate) use self::acquire::LockSpec;
 pub(crate) use self::counter::CounterTarget;
@@ -47,6 +48,7 @@ pub(crate) use self::seat::Seats;
 use self::target::LockKey;
 pub(crate) use self::target::Target;
 use self::watchdog::Schedule;
+use crate::Result;
 use crate::transport::Transport;
 
 #[derive(Debug, Clone, Copy)]
@@ -65,8 +67,9 @@ pub(crate) struct Engine {
     next_number: AtomicU64,
     runtime: Handle,
     closed: CancellationToken,
-    /// Counts whatever may yet have to release something, for `close` to wait on. A moment at zero
-    /// ends that wait, so whoever passes the duty on keeps its token until the next has one.
+    /// What `close` waits for: requests that cannot be resent, and whatever may yet have to release
+    /// something. A moment at zero can end that wait, so whoever passes the duty on keeps its token
+    /// until the next has one.
     unfinished: TaskTracker,
     lines: Registry<LockKey, Line>,
     multi_lines: Registry<MultiKey, MultiLine>,
@@ -112,6 +115,15 @@ impl Engine {
         // polls can take longer.
         let _ = tokio::time::timeout(self.transport.longest_call() * 3, finished).await;
         self.transport.shut_down();
+    }
+
+    /// The token is taken first, so that `close` either is seen here or waits for the request.
+    fn begin_request(&self, name: &str) -> Result<TaskTrackerToken> {
+        let unfinished = self.unfinished.token();
+        match self.closed.is_cancelled() {
+            true => Err(self.closed(name)),
+            false => Ok(unfinished),
+        }
     }
 
     /// No number is drawn twice, so a request that arrives late cannot touch a later hold.

@@ -47,7 +47,7 @@ impl Engine {
         request: Request,
         reader: Reader<T>,
     ) -> Result<T> {
-        let _unfinished = self.unfinished.token();
+        let _unfinished = self.begin_request(name)?;
         let answer = self
             .ask(Arc::new(request), self.transport.deadline(), reader)
             .await;

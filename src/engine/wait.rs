@@ -206,11 +206,7 @@ impl Engine {
         if let Err(failure) = self.releases_finished(name, deadline).await {
             return Ok(Attempt::Failed(failure));
         }
-        // Taken first, so that `close` either is seen here or waits for this attempt.
-        let _unfinished = self.unfinished.token();
-        if self.closed.is_cancelled() {
-            return Err(self.closed(name));
-        }
+        let _unfinished = self.begin_request(name)?;
         if let Some(line) = line {
             if let Some(pause) = line.begin_attempt() {
                 sleep(pause).await;

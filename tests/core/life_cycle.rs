@@ -278,6 +278,22 @@ async fn close_waits_for_the_answer_to_a_request_that_cannot_be_resent() {
 }
 
 #[tokio::test]
+async fn a_change_that_is_still_unsent_at_close_is_refused_and_opens_no_socket() {
+    let site = Site::new().await;
+    let (client, _) = site.client_and_lock(site.relayed()).await;
+    let seats = client.semaphore("seats");
+    seats.try_set_permits(1).await.unwrap();
+    drop(seats.acquire(1).await.unwrap());
+    // It waits for that release first.
+    let adding = begun(seats.add_permits(2));
+    client.close().await;
+
+    assert_fails!(adding.await, Closed);
+    assert_eq!(site.query::<u8>(&["GET", "seats"]).await, 1);
+    assert_nothing_runs(&site).await;
+}
+
+#[tokio::test]
 async fn close_waits_for_a_release_that_begins_just_after_the_last_one_has_ended() {
     let site = Site::new().await;
     let (client, _) = site.client_and_lock(site.relayed()).await;

@@ -13,8 +13,7 @@ use crate::engine::acquire::AfterLoss;
 use crate::engine::{Entry, LockSpec, Patience, Seats};
 use crate::{Error, Result};
 
-/// A member that refuses for good has left the wait. The others may never open, so it is asked again
-/// after this long.
+/// How long until a member that has refused for good is asked again: the others may never be free.
 pub(super) const REFUSAL_LIFE: Duration = Duration::from_secs(1);
 
 pub(super) struct Round<'a> {
