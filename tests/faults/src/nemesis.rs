@@ -37,8 +37,10 @@ impl Nemesis {
 
     /// Returns when the fault is over and the servers have recovered.
     pub async fn strike(&mut self, mut step: Step) {
+        // Only the writes from before a recovery are known to have reached the replicas.
+        let start = now();
         self.recover(None).await;
-        self.current = (Some(step.fault), now());
+        self.current = (Some(step.fault), start);
         let shard = step.dice.usize(..self.deployment.masters.len());
         match step.fault {
             Fault::Cut | Fault::Silent | Fault::Late | Fault::Slow => {

@@ -165,9 +165,8 @@ impl Deployment {
     /// Whether the master's partner has received all that the master had a moment ago.
     async fn is_replicating(&self, master: usize) -> bool {
         let ahead = self.servers()[master].report("replication").await;
-        let behind = self.servers()[self.partner(master)]
-            .report("replication")
-            .await;
+        let replica = &self.servers()[self.partner(master)];
+        let behind = replica.report("replication").await;
         let streams = |line: &String| line.contains("state=online") && !line.contains("offset=0,");
         ahead["role"] == "master"
             && ahead.get("slave0").is_some_and(streams)
@@ -175,6 +174,7 @@ impl Deployment {
                 .get("master_link_status")
                 .is_some_and(|link| link == "up")
             && behind["master_port"] == self.relay(master).port().to_string()
+            && receives_writes(replica, &self.servers()[master]).await
     }
 
     async fn wait_until(&self, what: &str, mut condition: impl AsyncFnMut() -> bool) {
@@ -189,6 +189,29 @@ impl Deployment {
             sleep(Duration::from_millis(50)).await;
         }
     }
+}
+
+/// After a full copy both sides report a sound link, but writes may not flow for another second.
+async fn receives_writes(replica: &Redis, master: &Redis) -> bool {
+    let offset = async |server: &Redis| {
+        let report = server.report("replication").await;
+        report["master_repl_offset"].parse::<u64>().ok()
+    };
+    let before = offset(master).await;
+    // In a cluster, only some of these keys are the master's.
+    for key in (0..32).map(|number| format!("probe:{number}")) {
+        let write = ["SET", &key, "", "PX", "1"];
+        if master.try_query::<()>(&write).await.is_ok() {
+            break;
+        }
+    }
+    for _ in 0..20 {
+        if offset(replica).await > before {
+            return true;
+        }
+        sleep(Duration::from_millis(10)).await;
+    }
+    false
 }
 
 async fn is_master(server: &Redis) -> bool {
