@@ -86,7 +86,8 @@ pub async fn force_unlock_is_never_resent(scene: &Scene<'_>) {
     let operator = scene.subject_of(&steady(relay.url()).await).into_lock();
     relay.once(Trigger::script(), Fault::CutAfterRequest);
     assert_fails!(operator.force_unlock().await, OutcomeUnknown);
-    assert_eq!(relay.count(Trigger::command("EVALSHA")), 1);
+    let sent = relay.count(Trigger::command("EVALSHA"));
+    assert_eq!(sent, 1, "{:?}", relay.requests());
 }
 
 pub async fn a_multi_lock_holds_and_retakes_it(scene: &Scene<'_>) {

@@ -3,6 +3,8 @@
 use std::io;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::ops::Range;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use tokio::net::TcpSocket;
 
 /// Both these and their cluster bus ports lie below the range that outgoing connections draw from.
@@ -19,7 +21,7 @@ pub(crate) struct Port {
 impl Port {
     pub(crate) fn reserve() -> io::Result<Self> {
         (0..1000)
-            .find_map(|_| Self::claim(fastrand::u16(CANDIDATES)).ok())
+            .find_map(|_| Self::claim(next_candidate()).ok())
             .ok_or_else(|| io::Error::other("found no free port on 127.0.0.1"))
     }
 
@@ -34,4 +36,16 @@ impl Port {
         }
         Ok(Self { number, _claim })
     }
+}
+
+/// A number comes up again only after all the others: a client can outlive its server or relay,
+/// and its retries must not reach another test's.
+fn next_candidate() -> u16 {
+    static DRAWN: AtomicUsize = AtomicUsize::new(0);
+    static ORDER: LazyLock<Vec<u16>> = LazyLock::new(|| {
+        let mut order = Vec::from_iter(CANDIDATES);
+        fastrand::shuffle(&mut order);
+        order
+    });
+    ORDER[DRAWN.fetch_add(1, Ordering::Relaxed) % ORDER.len()]
 }
