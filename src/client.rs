@@ -236,10 +236,12 @@ impl Client {
         &self.engine.id
     }
 
-    /// Wakes the waiters with [`Error::Closed`], tells every live guard that it is lost, finishes
-    /// the pending releases and the requests in flight that cannot be resent, and closes the sockets. A
-    /// release that has failed gets one more try. It acts on all clones, and takes at most three response
-    /// timeouts, plus six acknowledgement timeouts where [replicas](crate::ReplicaAck) must acknowledge.
+    /// Tells every live guard that it is lost, finishes the pending releases and the requests in
+    /// flight that cannot be resent, and closes the sockets. A release that has failed gets one more
+    /// try. Waits, reads and unsent changes end with [`Error::Closed`] and have no effect.
+    ///
+    /// It acts on all clones, and takes at most three response timeouts, plus six acknowledgement
+    /// timeouts where [replicas](crate::ReplicaAck) must acknowledge.
     ///
     /// A lock whose guard is alive is not freed, because its work may still be running. It is no
     /// longer renewed, and the guard can still release it, though `unlock` then gives [`Error::Lost`].

@@ -68,10 +68,22 @@ impl Engine {
         request: Request,
         reader: Reader<T>,
     ) -> Result<T> {
-        let answer = self
-            .ask(Arc::new(request), self.transport.deadline(), reader)
-            .await;
+        let answer = self.ask(Arc::new(request), self.transport.deadline(), reader);
+        let answer = self.until_closed(name, answer).await?;
         answer.map_err(|failure| self.failed(name, &failure))
+    }
+
+    /// Drops a read when the client closes: polled once more, it could open a new socket.
+    pub(super) async fn until_closed<T>(
+        &self,
+        name: &str,
+        read: impl Future<Output = T>,
+    ) -> Result<T> {
+        tokio::select! {
+            biased;
+            () = self.closed.cancelled() => Err(self.closed(name)),
+            answer = read => Ok(answer),
+        }
     }
 
     /// Resends a request for one response timeout, and at least once. It takes at most two timeouts.

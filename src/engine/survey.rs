@@ -18,6 +18,10 @@ impl Engine {
 
     pub(crate) async fn find_locks(&self, pattern: &str) -> Result<Vec<LockStatus>> {
         self.admit(pattern, || None)?;
+        self.until_closed(pattern, self.scan_locks(pattern)).await?
+    }
+
+    async fn scan_locks(&self, pattern: &str) -> Result<Vec<LockStatus>> {
         let mut scan = self
             .transport
             .scan_hashes(pattern)

@@ -294,6 +294,24 @@ async fn a_change_that_is_still_unsent_at_close_is_refused_and_opens_no_socket()
 }
 
 #[tokio::test]
+async fn a_read_that_is_unfinished_at_close_ends_as_closed_and_opens_no_socket() {
+    let site = Site::new().await;
+    let (client, lock) = site.client_and_lock(site.relayed()).await;
+    let seats = client.semaphore("seats");
+    seats.try_set_permits(1).await.unwrap();
+    drop(seats.acquire(1).await.unwrap());
+    let behind_a_release = begun(seats.available_permits());
+    let in_flight = begun(lock.inspect());
+    let between_pages = begun(client.find_locks("*"));
+    client.close().await;
+
+    assert_fails!(behind_a_release.await, Closed);
+    assert_fails!(in_flight.await, Closed);
+    assert_fails!(between_pages.await, Closed);
+    assert_nothing_runs(&site).await;
+}
+
+#[tokio::test]
 async fn close_waits_for_a_release_that_begins_just_after_the_last_one_has_ended() {
     let site = Site::new().await;
     let (client, _) = site.client_and_lock(site.relayed()).await;
