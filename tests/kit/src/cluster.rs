@@ -242,11 +242,15 @@ impl Cluster {
     }
 
     async fn shard(&self, slot: u16) -> Vec<&Redis> {
-        let layout = layout(self.any_live_node()).await;
-        let (_, ports) = layout
-            .iter()
-            .find(|(slots, _)| slots.contains(&slot))
-            .expect("the slot is assigned");
+        let mut ports = Vec::new();
+        // A node that hears of a demotion before the promotion has no owner for the slot meanwhile.
+        eventually("the slot is assigned", async || {
+            let mut ranges = layout(self.any_live_node()).await.into_iter();
+            let range = ranges.find(|(slots, _)| slots.contains(&slot));
+            ports = range.map(|(_, ports)| ports).unwrap_or_default();
+            !ports.is_empty()
+        })
+        .await;
         ports
             .iter()
             .filter_map(|port| self.nodes.iter().find(|node| node.port() == *port))
