@@ -39,6 +39,34 @@ async fn holds_and_waiters_survive_a_planned_failover_and_a_frozen_master() {
     waiter.succeeds(guard).await.unlock().await.unwrap();
 }
 
+/// A node that hears of a failover's demotion before its promotion announces such a layout.
+#[tokio::test]
+async fn holds_and_waiters_survive_a_while_in_which_their_slot_has_no_master() {
+    let cluster = Cluster::builder().node_timeout(NEVER / 60).start().await;
+    let url = cluster_url("", &cluster);
+    let (ours, theirs) = (connect(patient(&url)).await, connect(patient(&url)).await);
+    let master = &cluster.nodes()[0];
+    let name = &cluster.name_on(master, "order").await;
+    let slot = &cluster.slot(name).await.to_string();
+    let guard = ours.mutex(name).lock().await.unwrap();
+
+    for node in cluster.nodes() {
+        node.run(&["CLUSTER", "DELSLOTS", slot]).await;
+    }
+    let lock = theirs.mutex(name);
+    eventually("the client knows of no master", async || {
+        let outcome = lock.inspect().await;
+        outcome.is_err_and(|error| error.to_string().contains("no master has slot"))
+    })
+    .await;
+    let waiter = Waiter::start(&lock);
+    throughout(SHORT_ACK, "the wait goes on", async || waiter.is_waiting()).await;
+
+    master.run(&["CLUSTER", "ADDSLOTS", slot]).await;
+    asleep(&[master], name).await;
+    waiter.succeeds(guard).await.unlock().await.unwrap();
+}
+
 #[tokio::test]
 async fn a_dead_or_silent_shard_costs_only_its_own_locks() {
     let cluster = Cluster::builder().node_timeout(NEVER / 60).start().await;
