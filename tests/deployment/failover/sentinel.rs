@@ -191,6 +191,25 @@ async fn a_holder_is_told_before_a_replica_that_missed_its_grant_is_promoted() {
     assert!(loss.contains("another server may be the master"), "{loss}");
 }
 
+/// It goes on answering pings, so the sentinels replace it without a timeout of silence.
+#[tokio::test]
+async fn a_holder_is_told_before_a_master_that_has_become_a_replica_is_replaced() {
+    let deployment = Sentinel::builder().down_after(TIMEOUT).start().await;
+    let [old, replica] = deployment.servers() else {
+        unreachable!()
+    };
+    let client = connect(builder(&deployment)).await;
+    stop_replication(old).await;
+    let lock = client.mutex("order").with_lease(NEVER);
+    let guard = lock.try_lock_for(PATIENCE).await.unwrap();
+
+    let port = replica.port().to_string();
+    old.run(&["REPLICAOF", "127.0.0.1", &port]).await;
+    within(PATIENCE * 2, "the holder is told", guard.lost()).await;
+    assert_eq!(replica.info("replication").await["role"], "slave");
+    assert!(!replica.exists("order").await);
+}
+
 #[tokio::test]
 async fn a_planned_failover_under_steady_locking_gives_no_name_two_holders() {
     let deployment = Sentinel::builder()

@@ -22,7 +22,7 @@ pub(super) struct Report {
     pub(super) watched: Address,
     pub(super) failover: Failover,
     pub(super) is_master_answering: bool,
-    /// How long ago the watched server last answered a ping. `None` if it is taken to be down.
+    /// How long ago the watched server last answered a ping. `None` if that no longer keeps it in place.
     pub(super) last_reply: Option<Duration>,
     pub(super) replicas: Vec<Replica>,
     /// Those with `replica-announced no`. Their state is hidden, and they can be promoted.
@@ -110,6 +110,8 @@ fn read(
     };
     let count = |field| usize::try_from(state.field(field)?.integer()?).ok();
     let is_down = has_flag(state, "s_down")?;
+    // A master that says it is a replica is declared down in time, although it answers every ping.
+    let is_demoted = text(state, "role-reported") == Some("slave");
     Some(Report {
         sentinel_id: id.text()?.into(),
         epoch: state.field("config-epoch")?.integer()?,
@@ -126,7 +128,7 @@ fn read(
         is_master_answering: !is_down
             && !has_flag(state, "disconnected")?
             && millis(state, "last-ping-sent")? < OVERDUE_PING,
-        last_reply: millis(state, "last-ok-ping-reply").filter(|_| !is_down),
+        last_reply: millis(state, "last-ok-ping-reply").filter(|_| !is_down && !is_demoted),
         replicas: replicas
             .items()?
             .iter()
