@@ -26,8 +26,8 @@ const LASTING: &[&str] = &[
     "unsupported",
     "not supported",
     "not allowed",
-    // Dragonfly goes on to quote the key, which for a reader has `timeout` in it.
-    "undeclared key",
+    // Redis 7.2 names the user, without quotes.
+    "no permissions",
 ];
 
 /// Why a request has no usable reply.
@@ -76,8 +76,9 @@ impl Failure {
             .split(", with args beginning")
             .next()
             .unwrap_or(message);
+        let own_words = without_names(message);
         // Inside a script, Redis 6 puts a position before the code.
-        let code = message
+        let code = own_words
             .split(' ')
             .find_map(|word| match word.trim_start_matches('-') {
                 "WRONGTYPE" => Some(FailureKind::WrongType),
@@ -88,7 +89,7 @@ impl Failure {
                 "UNBLOCKED" => Some(FailureKind::Interrupted),
                 _ => None,
             });
-        let words = message.to_ascii_lowercase();
+        let words = own_words.to_ascii_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
         let kind = code.unwrap_or(if says(&["max number of clients"]) {
             FailureKind::Unavailable
@@ -159,6 +160,19 @@ impl Failure {
         self.cause = format!("{} ({hint})", self.cause).into();
         self
     }
+}
+
+/// An error without what it quotes or gives after `key:`. A name can hold any word, and quotes too.
+fn without_names(message: &str) -> String {
+    const QUOTES: [char; 3] = ['\'', '"', '`'];
+    let message = message.split("key:").next().unwrap_or(message);
+    let mut quotes = message.match_indices(QUOTES).map(|(at, _)| at);
+    // One that follows a letter is an apostrophe.
+    let Some(opening) = quotes.find(|at| !message[..*at].ends_with(char::is_alphabetic)) else {
+        return message.into();
+    };
+    let rest = quotes.next_back().map_or("", |last| &message[last + 1..]);
+    format!("{} {rest}", &message[..opening])
 }
 
 impl fmt::Display for Failure {

@@ -1,6 +1,6 @@
 //! Proxies that shard keys in their own way, fail for a moment, or read the scripts.
 
-use redisson_locks::{Client, Lock, ReplicaAck};
+use redisson_locks::{Client, Error, Lock, ReplicaAck};
 use testkit::{Fault, Quirk, Redis, Relay, Trigger, eventually, within};
 
 use crate::support::*;
@@ -242,4 +242,32 @@ async fn a_search_behind_a_proxy_without_a_usable_scan_names_that_cause() {
         let parts = ["SCAN", "a proxy", "each server behind it"];
         assert_explains(client.find_locks("*").await, &parts);
     }
+}
+
+#[tokio::test]
+async fn a_name_in_an_error_does_not_decide_whether_it_passes() {
+    let redis = &Redis::start().await;
+    let errors = [
+        ("ERR key 'it's timeout' is refused", false),
+        ("ERR refused (first-key=\"a BUSY day\")", false),
+        ("ERR refused: `a WRONGTYPE b", false),
+        ("ERR refused, key: connection:7", false),
+        (
+            "ERR ACL failure in script: User backend has no permissions to run the 'hset' command",
+            false,
+        ),
+        ("ERR 'unsupported OOM job' timed out", true),
+        ("ERR can't reach the backend, it's away", true),
+    ];
+    let attempts = errors.map(|(error, passes)| async move {
+        let relay = Relay::to(redis);
+        let client = connect(Client::builder(relay.url())).await;
+        let _trap = relay.always(Trigger::script(), Fault::Error(error.into()));
+        let outcome = client.mutex("order").try_lock().await;
+        assert!(
+            matches!(outcome, Err(Error::Redis { is_transient, .. }) if is_transient == passes),
+            "{error}: {outcome:?}"
+        );
+    });
+    futures_util::future::join_all(attempts).await;
 }
