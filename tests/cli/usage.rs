@@ -43,6 +43,8 @@ async fn bad_input_is_named_and_runs_nothing() {
     for (options, cause) in [
         (&["--wait", "soon"][..], "--wait"),
         (&["--wait=-1"], "--wait"),
+        (&["--wait", ""], "--wait"),
+        (&["--wait", "18446744073709551615s1000000000ns"], "--wait"),
         (&["--grace", "1e400"], "--grace"),
         (&["--kind", "mutex"], "reentrant"),
         (&["--watchdog-timeout", "1ms"], "too short"),

@@ -210,7 +210,27 @@ fn once<T: Clone>(
 fn duration(text: &str) -> Result<Duration, String> {
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
+        Err(_) => sum_of_terms(text),
     };
     duration.ok_or_else(|| "expected seconds, or a time such as 500ms, 90s or 1h30m".into())
+}
+
+/// The parser panics on a sum of exactly 2^64 seconds, so it gets one number and unit at a time.
+fn sum_of_terms(text: &str) -> Option<Duration> {
+    let is_one_term = |a: &u8, b: &u8| matches!(a, b'0'..=b'9' | b'.') || !b.is_ascii_digit();
+    let terms = text.trim().as_bytes().chunk_by(is_one_term);
+    let times = terms.map(|term| humantime::parse_duration(str::from_utf8(term).ok()?).ok());
+    times.reduce(|sum, time| sum?.checked_add(time?))?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_terms_of_a_duration_add_up() {
+        for text in ["1h30m", " 1 hour 30 min ", "1.25h 900s", "90m0µs"] {
+            assert_eq!(duration(text), Ok(Duration::from_secs(5400)), "{text}");
+        }
+    }
 }
