@@ -63,7 +63,8 @@ impl Endpoint {
                 None => (None, None),
             };
         let decode = |text: &str| {
-            setting.check_secret_filled(text)?;
+            let unfilled = |_| setting.problem(super::placeholders::IN_LOGIN);
+            setting.check_secret_filled(text).map_err(unfilled)?;
             let text = text.replace('+', " ");
             let decoded = percent_decode_str(&text).decode_utf8();
             decoded

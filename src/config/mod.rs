@@ -55,14 +55,15 @@ impl ClientBuilder {
     /// connecting, unless the builder has been given an equivalent by then.
     pub fn from_redisson_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let as_yaml = || load(&source::read_text(path)?, Some(path));
-        if path.is_dir() || spring::is_properties(path) {
-            // YAML is accepted under any name.
-            return SpringConfig::new(path)
-                .builder()
-                .or_else(|error| as_yaml().map_err(|_| error));
+        let as_yaml = || load(&source::text(&source::read_named(path)?), Some(path));
+        if !path.is_dir() && !spring::is_properties(path) {
+            return Ok(as_yaml()?);
         }
-        Ok(as_yaml()?)
+        match SpringConfig::new(path).builder() {
+            // YAML is accepted under any name, but a pipe cannot be read again.
+            Err(error) if path.is_file() => as_yaml().map_err(|_| error),
+            outcome => outcome,
+        }
     }
 
     /// Like [`from_redisson_file`](Self::from_redisson_file), for the text of such a file.

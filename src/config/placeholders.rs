@@ -17,6 +17,8 @@ const JVM_PROPERTIES: [&str; 6] = [
 const TOO_LARGE: &str = "with its variables filled in, it is larger than 1 MiB";
 pub(super) const HAS_MAVEN_TOKEN: &str =
     "has a Maven token (`@name@`), which only the build fills in: use the files in target/classes";
+pub(super) const IN_LOGIN: &str =
+    "has a placeholder in its login that is not filled in: set its variable, or write `$` as %24";
 
 /// Splits `text` after the name that it begins with.
 fn split_name(text: &str) -> (&str, &str) {
@@ -154,7 +156,12 @@ pub(super) fn incomplete(text: &str) -> Option<String> {
 
 /// Why `text` still has a placeholder, if it has one.
 pub(super) fn unfilled(text: &str) -> Option<String> {
-    let (inside, _) = text.split_once("${")?.1.split_once('}')?;
+    let (_, rest) = text.split_once("${")?;
+    let (inside, _) = rest.split_once('}')?;
+    // It may be a piece of a URL's password.
+    if rest.contains('@') {
+        return Some(IN_LOGIN.into());
+    }
     let (name, default) = inside.split_once(':').unzip();
     let name = name.unwrap_or(inside).escape_debug();
     Some(match default {

@@ -104,6 +104,10 @@ impl Display for Place {
 }
 
 impl Problem {
+    pub(super) fn of_file(file: &Path, cause: impl Display) -> Self {
+        Place::start_of(Some(file)).problem(cause)
+    }
+
     pub(super) fn and(&self, more: impl Display) -> Self {
         Self(format!("{self}{more}"))
     }

@@ -1,5 +1,6 @@
 //! Reads files of a bounded size.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -16,7 +17,20 @@ pub(super) fn check_size(bytes: usize, place: &Place) -> Result<(), Problem> {
     }
 }
 
+/// Reads a file that a configuration leads to. A pipe or a device might never end, or never open.
 pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    match path.metadata()?.is_file() {
+        true => read_any(path),
+        false => Err(io::Error::other("it is not a regular file")),
+    }
+}
+
+/// Reads the file that the caller has named, which may be a pipe.
+pub(super) fn read_named(path: &Path) -> Result<Vec<u8>, Problem> {
+    read_any(path).map_err(|error| Problem::of_file(path, error))
+}
+
+fn read_any(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?
         .take(MAX_BYTES as u64 + 1)
@@ -28,9 +42,8 @@ pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// As in Java, a byte that is not UTF-8 is replaced, which does no harm in a comment.
-pub(super) fn read_text(path: &Path) -> Result<String, Problem> {
-    let bytes = read(path).map_err(|error| Place::start_of(Some(path)).problem(error))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+pub(super) fn text(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
 }
 
 /// The path in a `file:` URL. Java takes `file:certs/ca.pem` to be relative to the working directory.

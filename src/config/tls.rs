@@ -35,29 +35,44 @@ pub(super) fn apply(
     refuse_other_handshakes(sections)?;
 
     if let Some(store) = trust {
-        match pem(store) {
-            Ok(pem) => builder.transport.tls.authorities = Some(pem.into()),
-            Err(cause) => builder.gaps.push(Gap::new(
-                store.problem(format_args!(
-                    "{cause}: name a PEM file, or use `ClientBuilder::tls_ca`"
-                )),
-                |builder| builder.transport.tls.authorities.is_some(),
-            )),
-        }
+        let refusal = |cause| {
+            store.problem(format_args!(
+                "{cause}: name a PEM file, or use `ClientBuilder::tls_ca`"
+            ))
+        };
+        set_authorities(builder, pem(store).map_err(refusal));
     }
     if let Some(store) = identity {
-        match pem(store) {
-            Ok(pem) if has_key(&pem) => builder.transport.tls.identity = Some((pem.clone().into(), pem.into())),
-            other => builder.gaps.push(Gap::new(
-                store.problem(format_args!(
-                    "{}: name a PEM file with the chain and its key, or use `ClientBuilder::tls_identity`",
-                    other.err().unwrap_or("has no unencrypted private key".into())
-                )),
-                |builder| builder.transport.tls.identity.is_some(),
-            )),
-        }
+        let pair = pem(store).and_then(|pem| match has_key(&pem) {
+            true => Ok((pem.clone(), pem)),
+            false => Err("has no unencrypted private key".into()),
+        });
+        let refusal = |cause| {
+            store.problem(format_args!(
+                "{cause}: name a PEM file with the chain and its key, or use `ClientBuilder::tls_identity`"
+            ))
+        };
+        set_identity(builder, pair.map_err(refusal));
     }
     Ok(())
+}
+
+/// A store that cannot be read is refused on connecting, unless the builder has another by then.
+pub(super) fn set_authorities(builder: &mut ClientBuilder, pem: Result<String, Problem>) {
+    let is_filled = |builder: &ClientBuilder| builder.transport.tls.authorities.is_some();
+    match pem {
+        Ok(pem) => builder.transport.tls.authorities = Some(pem.into()),
+        Err(refusal) => builder.gaps.push(Gap::new(refusal, is_filled)),
+    }
+}
+
+/// Like [`set_authorities`], for a chain and its key.
+pub(super) fn set_identity(builder: &mut ClientBuilder, pair: Result<(String, String), Problem>) {
+    let is_filled = |builder: &ClientBuilder| builder.transport.tls.identity.is_some();
+    match pair {
+        Ok((chain, key)) => builder.transport.tls.identity = Some((chain.into(), key.into())),
+        Err(refusal) => builder.gaps.push(Gap::new(refusal, is_filled)),
+    }
 }
 
 pub(super) fn has_key(pem: &str) -> bool {

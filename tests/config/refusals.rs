@@ -91,6 +91,7 @@ fn a_password_is_never_shown_however_it_was_mistyped() {
         "redis://a:1/hunter2@cache:1",
         "redis://:hunter2%ff@cache:1",
         "redis://:hunter2@${LOCKS_TEST_UNSET}:1",
+        "redis://:${hunter2}@cache:1",
     ] {
         refused(
             &single(address, ""),

@@ -14,7 +14,7 @@ use super::properties::{Findings, Layer, Properties, Standing, Value, list_in};
 use super::source::Source;
 use crate::config::problem::{Place, Problem};
 use crate::config::source::{self, MAX_BYTES};
-use crate::config::yaml::{MAX_DEPTH, MAX_EXPANSION};
+use crate::config::yaml::{self, MAX_DEPTH, MAX_EXPANSION};
 
 const IMPORT: &str = "spring.config.import";
 
@@ -26,6 +26,12 @@ pub(super) struct Named {
     pub(super) sources: Vec<Rc<Source>>,
     /// Whether Spring would not look for it by itself.
     pub(super) has_own_name: bool,
+}
+
+impl Named {
+    fn identity(&self) -> Option<PathBuf> {
+        self.file.as_deref().map(identity)
+    }
 }
 
 /// A document of a file, or a location that the search starts from.
@@ -90,27 +96,24 @@ impl<'a> Files<'a> {
             bytes: named.bytes,
             expansion: named.sources.iter().map(|source| source.size).sum(),
         };
-        let searches = files.add_roots()?;
+        files.add_roots()?;
         // Spring Cloud reads its bootstrap files first and by themselves, and they give way to all others.
         let own_roots = std::mem::take(&mut files.roots);
-        if searches {
-            files.add_defaults(&["bootstrap".into()]);
+        for root in &own_roots {
+            let group = |own: &Vec<_>| own.iter().filter_map(Pattern::for_bootstrap).collect();
+            files.add_root(files.documents[*root].imports.iter().map(group).collect());
         }
         let not_by_bootstrap = files.loaded.clone();
         let bootstrap = files.follow(files.roots.clone())?;
         if files.loaded != not_by_bootstrap {
-            // The application's files come too late to turn off a client that these set up.
-            elsewhere::doubt_config_servers(&files.properties())?;
+            elsewhere::doubt_bootstrap(&files.properties())?;
         }
         let by_bootstrap = std::mem::replace(&mut files.loaded, not_by_bootstrap);
         files.roots.splice(..0, own_roots.clone());
         let profiles = files.follow(own_roots)?;
         files.loaded.extend(by_bootstrap);
-        if let Some(lost) = bootstrap
-            .active
-            .iter()
-            .find(|value| !profiles.names.contains(&value.text))
-        {
+        let is_lost = |value: &&Value| !profiles.names.contains(&value.text);
+        if let Some(lost) = bootstrap.active.iter().find(is_lost) {
             findings.doubt(lost.problem("differs from the application's, and Spring Cloud's version decides which counts: remove one"));
         }
         files.doubt_the_old_rules();
@@ -118,9 +121,8 @@ impl<'a> Files<'a> {
         let mut properties = files.properties();
         let (above, bytes) = (files.above.len(), files.bytes);
         let has_named_file = named
-            .file
-            .iter()
-            .any(|file| files.loaded.contains(&identity(file)));
+            .identity()
+            .is_some_and(|file| files.loaded.contains(&file));
         let others = files.of_other_profiles(&profiles);
         for layer in &others {
             // What these import is not followed, and may be anything.
@@ -147,9 +149,9 @@ impl<'a> Files<'a> {
 
     fn properties(&self) -> Properties<'a> {
         let mut layers = self.above.clone();
-        self.roots
-            .iter()
-            .for_each(|root| self.collect(*root, &mut layers));
+        for root in &self.roots {
+            self.collect(*root, &mut layers);
+        }
         Properties {
             layers,
             findings: self.findings,
@@ -175,8 +177,7 @@ impl<'a> Files<'a> {
         groups.flatten()
     }
 
-    /// Gives whether they include the places where Spring looks by itself.
-    fn add_roots(&mut self) -> Result<bool, Problem> {
+    fn add_roots(&mut self) -> Result<(), Problem> {
         let properties = self.properties();
         let names = properties.list("spring.config.name")?;
         if !names.is_empty() {
@@ -201,21 +202,16 @@ impl<'a> Files<'a> {
         if is_alone && !is_located {
             let variants = self.named.file.as_deref().and_then(Pattern::beside);
             let root = self.add_root(vec![variants.into_iter().collect()]);
-            self.loaded.extend(self.named.file.as_deref().map(identity));
+            self.loaded.extend(self.named.identity());
             let sources = self.named.sources.clone();
             self.documents[root].imported[0] =
                 self.adopt(sources, self.named.file.as_deref(), root)?;
         }
-        if searches {
-            self.add_defaults(&self.names.clone());
-        }
-        Ok(searches)
-    }
-
-    fn add_defaults(&mut self, names: &[String]) {
-        for group in self.folders.defaults(names).into_iter().rev() {
+        let defaults = searches.then(|| self.folders.defaults(&self.names));
+        for group in defaults.into_iter().flatten().rev() {
             self.add_root(vec![group]);
         }
+        Ok(())
     }
 
     fn add_root(&mut self, imports: Vec<Vec<Pattern>>) -> usize {
@@ -359,10 +355,8 @@ impl<'a> Files<'a> {
             return false;
         };
         let file = identity(file);
-        self.links
-            .entry(importer.clone())
-            .or_default()
-            .push(file.clone());
+        let links = self.links.entry(importer.clone()).or_default();
+        links.push(file.clone());
         let (mut reached, mut next) = (HashSet::new(), vec![&file]);
         while let Some(file) = next.pop() {
             if reached.insert(file) {
@@ -402,7 +396,7 @@ impl<'a> Files<'a> {
     }
 
     fn read(&mut self, file: &Path, extension: &str) -> Result<Vec<Rc<Source>>, Problem> {
-        if self.named.file.as_deref().map(identity) == Some(identity(file)) {
+        if self.named.identity() == Some(identity(file)) {
             return Ok(self.named.sources.clone());
         }
         if extension.is_empty() {
@@ -414,27 +408,27 @@ impl<'a> Files<'a> {
         self.expansion += sources.iter().map(|source| source.size).sum::<usize>();
         match self.expansion {
             ..=MAX_EXPANSION => Ok(sources),
-            _ => Err(Place::start_of(Some(file))
-                .problem("with their aliases, the application's files expand past 4 MiB")),
+            _ => Err(Problem::of_file(
+                file,
+                "with their aliases, the application's files expand past 4 MiB",
+            )),
         }
     }
 
     fn read_tree(&mut self, folder: &Path, prefix: &str, tree: &mut Source) -> Result<(), Problem> {
-        std::fs::read_dir(folder).map_err(|error| Place::start_of(Some(folder)).problem(error))?;
+        std::fs::read_dir(folder).map_err(|error| Problem::of_file(folder, error))?;
         for entry in locations::listing(folder) {
             let (path, name) = (folder.join(&entry), format!("{prefix}{entry}"));
             // Names count too, which bounds a tree of empty files or of links that lead back.
-            self.bytes += name.len();
-            check_total(self.bytes, &path)?;
+            add_within(&mut self.bytes, name.len(), &path)?;
             if path.is_dir() {
                 self.read_tree(&path, &format!("{name}."), tree)?;
             } else if path.is_file() {
-                let text =
-                    String::from_utf8_lossy(&read_within(&path, &mut self.bytes)?).into_owned();
-                let text = if text.lines().count() == 1 {
-                    text.trim_end_matches(['\r', '\n'])
-                } else {
-                    &text
+                let bytes = read_within(&path, &mut self.bytes)?;
+                let text = String::from_utf8_lossy(&bytes);
+                let text = match text.lines().count() {
+                    1 => text.trim_end_matches(['\r', '\n']),
+                    _ => &text,
                 };
                 let place = Place::start_of(Some(&path)).at_line(1);
                 tree.insert(&name, text.into(), place, true);
@@ -448,14 +442,10 @@ impl<'a> Files<'a> {
         let is_old = self
             .layers()
             .any(|(source, _)| profiles::has_old_condition(source));
-        let late = self
-            .documents
-            .iter()
-            .flat_map(|document| &document.imported[1]);
+        let late = self.documents.iter().flat_map(|early| &early.imported[1]);
         let late = late.filter_map(|index| self.documents[*index].layer.as_ref());
         let all = self.layers().filter(|_| is_old);
-        let in_force = |(_, standing): &&Layer| !matches!(standing, Standing::Ignored);
-        for (source, _) in late.chain(all).filter(in_force) {
+        for (source, _) in late.chain(all).filter(counts) {
             if let Some((key, property)) = profiles::grouping(source) {
                 self.findings.doubt(property.place.problem(format_args!(
                     "`{key}` is not supported in a profile's own file or beside `spring.profiles`, where it depends on Spring Boot's version: use a URL"
@@ -471,14 +461,10 @@ impl<'a> Files<'a> {
             return;
         };
         let with_files: Vec<_> = self.patterns().flat_map(Pattern::profiles).collect();
-        let conditional: Vec<_> = self
-            .layers()
-            .filter(|(source, _)| profiles::condition(source).is_some())
-            .collect();
+        let is_conditional = |(source, _): &&Layer| profiles::condition(source).is_some();
+        let conditional: Vec<_> = self.layers().filter(is_conditional).collect();
         let is_used = with_files.iter().any(|name| profiles.names.contains(name))
-            || conditional
-                .iter()
-                .any(|(_, standing)| !matches!(standing, Standing::Ignored));
+            || conditional.iter().any(counts);
         let is_text = self.named.file.is_none() && self.named.bytes > 0;
         let is_suspect = match with_files.is_empty() && conditional.is_empty() {
             true => is_text || value.place.file.is_some(),
@@ -511,7 +497,7 @@ impl<'a> Files<'a> {
                     continue;
                 }
                 let standing = profiles.unknown.clone().map_or_else(
-                    || Standing::Dormant(Place::start_of(Some(file)).problem(format_args!(
+                    || Standing::Dormant(Problem::of_file(file, format_args!(
                         "this file may change the server, and is left out since {reason}: {NAME_THEM}"
                     ))),
                     Standing::Unknown,
@@ -534,32 +520,36 @@ impl<'a> Files<'a> {
     }
 }
 
+fn counts((_, standing): &&Layer) -> bool {
+    !matches!(standing, Standing::Ignored)
+}
+
 pub(super) fn parse(
     bytes: &[u8],
     file: &Path,
     extension: &str,
 ) -> Result<Vec<Rc<Source>>, Problem> {
     let start = Place::start_of(Some(file));
-    let sources = match extension {
-        "properties" => Source::of_properties(bytes, &start),
-        "xml" => return Err(start.problem("properties in XML are not supported: use a URL")),
-        _ => Source::of_yaml(&encoding_rs::UTF_8.decode(bytes).0, &start)?,
-    };
-    Ok(sources.into_iter().map(Rc::new).collect())
+    match extension {
+        "properties" => Ok(Source::of_properties(bytes, &start)),
+        "xml" => Err(start.problem("properties in XML are not supported: use a URL")),
+        _ => yaml::unbuilt_documents(&source::text(bytes), &start).map(|all| Source::of_yaml(&all)),
+    }
 }
 
 /// Reads a file, and adds its size to the `total` of the application's.
 pub(super) fn read_within(file: &Path, total: &mut usize) -> Result<Vec<u8>, Problem> {
-    let bytes = source::read(file).map_err(|error| Place::start_of(Some(file)).problem(error))?;
-    *total += bytes.len();
-    check_total(*total, file)?;
-    Ok(bytes)
+    let bytes = source::read(file).map_err(|error| Problem::of_file(file, error))?;
+    add_within(total, bytes.len(), file).map(|()| bytes)
 }
 
-fn check_total(total: usize, file: &Path) -> Result<(), Problem> {
-    match total {
-        ..=MAX_BYTES => Ok(()),
-        _ => Err(Place::start_of(Some(file))
-            .problem("with it, the application's files are larger than 1 MiB")),
-    }
+fn add_within(total: &mut usize, bytes: usize, file: &Path) -> Result<(), Problem> {
+    *total += bytes;
+    let refusal = || {
+        Problem::of_file(
+            file,
+            "with it, the application's files are larger than 1 MiB",
+        )
+    };
+    (*total <= MAX_BYTES).then_some(()).ok_or_else(refusal)
 }

@@ -217,6 +217,14 @@ impl Pattern {
         Self::file(&[file.parent()?.into()], file.file_name()?.to_str()?)
     }
 
+    /// Spring Cloud looks in each of the application's folders, for a name of its own.
+    pub(super) fn for_bootstrap(&self) -> Option<Self> {
+        (self.kind == Kind::Folder).then(|| Self {
+            stems: vec!["bootstrap".into()],
+            ..self.clone()
+        })
+    }
+
     /// The files for `profile`, in rising precedence: each with its extension, in every place where it is.
     pub(super) fn files(&self, profile: Option<&str>) -> Vec<(Vec<PathBuf>, &str)> {
         let mut files = Vec::new();

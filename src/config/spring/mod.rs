@@ -22,6 +22,7 @@ use self::profiles::{ACTIVE, NAME_THEM, Profiles};
 use self::properties::{Findings, Layer, Properties, Standing};
 use self::source::{Property, Source};
 use super::problem::{Place, Problem};
+use super::source::{check_size, read_named};
 use super::{Variables, keys, settings, yaml};
 use crate::builder::Gap;
 use crate::{ClientBuilder, Result};
@@ -29,6 +30,8 @@ use crate::{ClientBuilder, Result};
 const CONFIG: &str = "spring.redis.redisson.config";
 const FILE: &str = "spring.redis.redisson.file";
 const EXCLUDE: &str = "spring.autoconfigure.exclude";
+/// The top keys that show a file to be an application's.
+const ROOTS: [&str; 4] = ["spring", "quarkus", "micronaut", "redisson"];
 /// Bounds the items of a list, and the documents of an application.
 const MAX_ITEMS: usize = 1000;
 const MAX_PROFILES: usize = 100;
@@ -78,12 +81,9 @@ impl SpringConfig {
         mut self,
         variables: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Self {
-        let variables = variables.into_iter();
-        self.variables = Some(
-            variables
-                .map(|(name, value)| (name.into(), value.into()))
-                .collect(),
-        );
+        let pairs = variables.into_iter();
+        let pairs = pairs.map(|(name, value)| (name.into(), value.into()));
+        self.variables = Some(pairs.collect());
         self
     }
 
@@ -98,13 +98,10 @@ impl SpringConfig {
     pub fn builder(&self) -> Result<ClientBuilder> {
         let (mut named, mut folder) = (Named::default(), Some(&*self.path));
         if !self.path.is_dir() {
-            let bytes = files::read_within(&self.path, &mut named.bytes)?;
-            let extension = if is_properties(&self.path) {
-                "properties"
-            } else {
-                "yaml"
-            };
-            named.sources = files::parse(&bytes, &self.path, extension)?;
+            let bytes = read_named(&self.path)?;
+            let extension = is_properties(&self.path).then_some("properties");
+            named.bytes = bytes.len();
+            named.sources = files::parse(&bytes, &self.path, extension.unwrap_or("yaml"))?;
             named.has_own_name = standard_name(&self.path).is_none();
             (named.file, folder) = (Some(self.path.clone()), self.path.parent());
         }
@@ -165,19 +162,11 @@ pub(super) fn load(
     let has_own_name = file.and_then(standard_name).is_none();
     // Lines of `key=value` are YAML too, and must not pass for an application's file without keys.
     let needs_a_root = has_own_name || file.is_some_and(is_properties);
-    let top_keys = || {
-        documents
-            .iter()
-            .flat_map(yaml::Node::entries)
-            .map(|entry| &*entry.key)
-    };
-    let is_root = |key: &str| {
-        matches!(
-            key.split('.').next(),
-            Some("spring" | "quarkus" | "micronaut" | "redisson")
-        )
-    };
-    if !top_keys().any(is_root) && (needs_a_root || top_keys().any(keys::is_server_section)) {
+    let top = || documents.iter().flat_map(yaml::Node::entries);
+    let is_root = |key: &str| ROOTS.iter().any(|root| key.split('.').next() == Some(root));
+    if !top().any(|entry| is_root(&entry.key))
+        && (needs_a_root || top().any(|entry| keys::is_server_section(&entry.key)))
+    {
         return None;
     }
     let application = Application {
@@ -186,10 +175,7 @@ pub(super) fn load(
         named: Named {
             file: file.map(Into::into),
             bytes: text.len(),
-            sources: documents
-                .iter()
-                .map(|document| Source::of_document(document).into())
-                .collect(),
+            sources: Source::of_yaml(&documents),
             has_own_name,
         },
         variables,
@@ -204,11 +190,21 @@ pub(super) fn load(
 /// The first of the places where one file may be. Java's working directory is not known, so a second is a doubt.
 fn only_place<'p>(places: &'p [PathBuf], findings: &Findings) -> &'p Path {
     if let [first, second, ..] = places {
-        findings.doubt(Place::start_of(Some(first)).problem(format_args!(
+        findings.doubt(Problem::of_file(first, format_args!(
             "the service may read {second:?} instead: run this from the service's folder, or give an absolute path"
         )));
     }
     &places[0]
+}
+
+/// The property that holds or names Redisson's own configuration, in the sources that `count`.
+fn redissons_property<'p>(
+    properties: &'p Properties,
+    count: fn(&Source) -> bool,
+) -> Option<(&'static str, &'p Property)> {
+    let first =
+        |key| properties.first(|source| Some((key, source.get(key).filter(|_| count(source))?)));
+    first(CONFIG).or_else(|| first(FILE))
 }
 
 struct Application<'a> {
@@ -276,10 +272,7 @@ impl Application<'_> {
         let loaded = Files::load(&self.folders, &self.named, above, findings)?;
         let (properties, profiles) = (loaded.properties, loaded.profiles);
         elsewhere::doubt_other_sources(&properties)?;
-        let redissons = [CONFIG, FILE]
-            .into_iter()
-            .find_map(|key| Some((key, properties.first(|source| source.get(key))?)));
-        let mut builder = match redissons {
+        let mut builder = match redissons_property(&properties, |_| true) {
             Some((key, property)) => {
                 self.read_redissons(key, property, &properties, loaded.bytes)?
             }
@@ -312,7 +305,7 @@ impl Application<'_> {
             .iter()
             .find_map(|source| source.get("spring.application.json"));
         if let Some(json) = json.cloned() {
-            super::source::check_size(json.text.len(), &json.place)?;
+            check_size(json.text.len(), &json.place)?;
             sources.insert(0, Source::of_json(&json.text, &json.place)?);
         }
         if let Some(profiles) = profiles {
@@ -352,7 +345,7 @@ impl Application<'_> {
             Some(property) => Some((property.text.to_string(), property.place.clone())),
             None => Some((self.variables.get(name)?.clone(), Place::variable(name))),
         };
-        let text = encoding_rs::UTF_8.decode(&content).0;
+        let text = super::source::text(&content);
         let mut builder = super::load_redissons(&text, &Place::start_of(Some(file)), &variable)?;
         let report = &mut builder.report.0;
         report.decide("Redisson's file", format!("{file:?}"), value.origins);
@@ -364,47 +357,31 @@ impl Application<'_> {
     fn named_file_alone(&self) -> Option<ClientBuilder> {
         let (findings, sources) = (Findings::default(), &self.named.sources);
         let in_force = |is_in_force: &dyn Fn(&Rc<Source>) -> bool| {
-            let documents = sources
-                .iter()
-                .rev()
-                .filter(|source| is_in_force(source))
-                .cloned();
-            let sources =
-                std::iter::once(Source::environment(self.variables).into()).chain(documents);
+            let documents = sources.iter().rev().filter(|source| is_in_force(source));
+            let environment = Source::environment(self.variables).into();
+            let sources = [environment].into_iter().chain(documents.cloned());
             Properties {
                 layers: sources.map(|source| (source, Standing::InForce)).collect(),
                 findings: &findings,
                 is_lax: true,
             }
         };
-        let mut properties = in_force(&|source| profiles::condition(source).is_none());
-        if sources
-            .iter()
-            .any(|source| profiles::condition(source).is_some())
-        {
+        let is_plain = |source: &Rc<Source>| profiles::condition(source).is_none();
+        let mut properties = in_force(&is_plain);
+        if !sources.iter().all(is_plain) {
             properties.first(|source| properties::list_in(source, ACTIVE))?;
             let profiles = Profiles::of(&properties).ok()?;
-            if profiles.unknown.is_some()
-                || sources
-                    .iter()
-                    .any(|source| profiles::grouping(source).is_some())
-            {
+            let groups = |source: &Rc<Source>| profiles::grouping(source).is_some();
+            if profiles.unknown.is_some() || sources.iter().any(groups) {
                 return None;
             }
             let unconditional = properties;
             properties = in_force(&|source| {
-                matches!(
-                    profiles.standing(source, &unconditional),
-                    Ok(Standing::InForce | Standing::Assumed(_))
-                )
+                let standing = profiles.standing(source, &unconditional);
+                matches!(standing, Ok(Standing::InForce | Standing::Assumed(_)))
             });
         }
-        let (key, property) = [CONFIG, FILE].into_iter().find_map(|key| {
-            Some((
-                key,
-                properties.first(|source| source.get(key).filter(|_| !source.is_environment))?,
-            ))
-        })?;
+        let (key, property) = redissons_property(&properties, |source| !source.is_environment)?;
         self.read_redissons(key, property, &properties, 0).ok()
     }
 }

@@ -186,12 +186,8 @@ pub(super) fn has_old_condition(source: &Source) -> bool {
 
 /// A key by which `source` makes one profile bring in others.
 pub(super) fn grouping(source: &Source) -> Option<(&'static str, &Property)> {
-    [GROUP, INCLUDE].into_iter().find_map(|key| {
-        let property = source
-            .get(key)
-            .or_else(|| Some(source.below(key).next()?.1))?;
-        Some((key, property))
-    })
+    let first = |key| Some((key, source.get(key).or_else(|| source.first_below(key))?));
+    first(GROUP).or_else(|| first(INCLUDE))
 }
 
 /// Whether `source` is in force by its condition on the cloud platform, which Spring detects where the

@@ -84,6 +84,14 @@ impl Value {
         }
     }
 
+    pub(super) fn flag(&self) -> Result<bool, Problem> {
+        match &*self.known()?.to_ascii_lowercase() {
+            "true" | "yes" | "on" | "1" => Ok(true),
+            "false" | "no" | "off" | "0" => Ok(false),
+            _ => Err(self.problem("must be true or false")),
+        }
+    }
+
     pub(super) fn is_blank(&self) -> bool {
         self.text.trim().is_empty()
     }
@@ -95,10 +103,6 @@ impl Properties<'_> {
         self.layers
             .iter()
             .find_map(|layer| self.in_layer(layer, &find))
-    }
-
-    pub(super) fn first_below(&self, key: &str) -> Option<&Property> {
-        self.first(|source| Some(source.below(key).next()?.1))
     }
 
     pub(super) fn in_layer<'s, T>(
@@ -147,11 +151,8 @@ impl Properties<'_> {
             if bytes > MAX_BYTES {
                 return Err(value.problem("is larger than 1 MiB with its placeholders filled in"));
             }
-            for item in text
-                .split(',')
-                .map(str::trim)
-                .filter(|item| !item.is_empty())
-            {
+            let parts = text.split(',').map(str::trim);
+            for item in parts.filter(|item| !item.is_empty()) {
                 if items.len() == super::MAX_ITEMS {
                     return Err(value.problem(format_args!("has more than {} items", items.len())));
                 }

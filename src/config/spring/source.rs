@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use java_properties::{LineContent, PropertiesIter};
 
-use crate::config::Variables;
 use crate::config::problem::{Place, Problem};
 use crate::config::yaml::{self, BYTES_PER_NODE, Node, Style, Value};
+use crate::config::{Variables, source};
 
 /// No name that is looked up is longer, and each level of YAML would repeat a longer one.
 const MAX_NAME: usize = 256;
@@ -98,6 +98,10 @@ impl Source {
         following.map_while(move |(key, all)| Some((key.strip_prefix(&prefix)?, all.last()?)))
     }
 
+    pub(super) fn first_below(&self, name: &str) -> Option<&Property> {
+        Some(self.below(name).next()?.1)
+    }
+
     /// Each property, with its relaxed name.
     pub(super) fn all(&self) -> impl Iterator<Item = (&str, &Property)> {
         let all = self.properties.iter();
@@ -138,11 +142,6 @@ impl Source {
         source
     }
 
-    pub(super) fn of_yaml(text: &str, start: &Place) -> Result<Vec<Self>, Problem> {
-        let documents = yaml::unbuilt_documents(text, start)?;
-        Ok(documents.iter().map(Self::of_document).collect())
-    }
-
     pub(super) fn of_json(text: &str, start: &Place) -> Result<Self, Problem> {
         let mut source = Self {
             skips_null: true,
@@ -154,10 +153,13 @@ impl Source {
         Ok(source)
     }
 
-    pub(super) fn of_document(document: &Node) -> Self {
-        let mut source = Self::default();
-        source.flatten("", document, &document.place);
-        source
+    pub(super) fn of_yaml(documents: &[Node]) -> Vec<Rc<Self>> {
+        let of_document = |document: &Node| {
+            let mut source = Self::default();
+            source.flatten("", document, &document.place);
+            source.into()
+        };
+        documents.iter().map(of_document).collect()
     }
 
     fn flatten(&mut self, name: &str, node: &Node, key: &Place) {
@@ -190,9 +192,9 @@ impl Source {
     }
 
     /// Spring reads ISO 8859-1, whatever the file was saved as. Only UTF-16 would be of no use so.
-    pub(super) fn of_properties(bytes: &[u8], start: &Place) -> Vec<Self> {
+    pub(super) fn of_properties(bytes: &[u8], start: &Place) -> Vec<Rc<Self>> {
         let text = match bytes {
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => encoding_rs::UTF_8.decode(bytes).0,
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => source::text(bytes),
             _ => encoding_rs::mem::decode_latin1(bytes),
         };
         // The parser would drop a last line that ends in a backslash.
@@ -228,8 +230,11 @@ impl Source {
                 }
             }
         }
-        documents.push(current);
         documents
+            .into_iter()
+            .chain([current])
+            .map(Rc::new)
+            .collect()
     }
 }
 

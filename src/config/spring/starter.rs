@@ -222,14 +222,14 @@ impl Redis<'_> {
     fn builder(&self, mut server: Server, folders: &Folders) -> Result<ClientBuilder, Problem> {
         let (credentials, unknown_password) = match &server.url {
             Some(url) => (url.login.clone(), None),
-            None => self.login("username", "password")?,
+            None => self.login("")?,
         };
         if let Layout::Sentinel {
             credentials: theirs,
             ..
         } = &mut server.layout
         {
-            *theirs = match self.login("sentinel.username", "sentinel.password")? {
+            *theirs = match self.login("sentinel.")? {
                 (_, Some(unknown)) => return Err(unknown),
                 (None, _) => credentials
                     .as_ref()
@@ -239,7 +239,7 @@ impl Redis<'_> {
         }
         let bundle = self.given("ssl.bundle")?;
         let switch = self.given("ssl.enabled")?.or(self.given("ssl")?);
-        let encrypted = switch.as_ref().map_or(Ok(bundle.is_some()), flag)?
+        let encrypted = switch.as_ref().map_or(Ok(bundle.is_some()), Value::flag)?
             || server.url.as_ref().is_some_and(|url| url.encrypted)
             || server
                 .layout_values
@@ -260,14 +260,9 @@ impl Redis<'_> {
             database: server.database,
             encrypted,
         };
-        let origins = server
-            .layout_values
-            .into_iter()
-            .flat_map(|value| value.origins);
-        let database_origins = server
-            .database_value
-            .map_or(Vec::new(), |value| value.origins);
-        let mut builder = report::builder(deployment, origins.collect(), database_origins);
+        let origins = |values: &[Value]| values.iter().flat_map(|v| v.origins.clone()).collect();
+        let database = origins(server.database_value.as_slice());
+        let mut builder = report::builder(deployment, origins(&server.layout_values), database);
         report::lease(&mut builder, Vec::new());
         if let Some(warning) = server.warning {
             self.properties.findings.warn(warning);
@@ -290,13 +285,9 @@ impl Redis<'_> {
         Ok(builder)
     }
 
-    /// The login, and why its password is not known, if it is not.
-    fn login(
-        &self,
-        username: &str,
-        password: &str,
-    ) -> Result<(Option<Credentials>, Option<Problem>), Problem> {
-        let Some(password) = self.get(password)? else {
+    /// The login whose keys begin with `within`, and why its password is not known, if it is not.
+    fn login(&self, within: &str) -> Result<(Option<Credentials>, Option<Problem>), Problem> {
+        let Some(password) = self.get(&format!("{within}password"))? else {
             return Ok((None, None));
         };
         // A password may hold any characters, so only a whole placeholder or token counts as one.
@@ -307,12 +298,10 @@ impl Redis<'_> {
         } else if is_within("${", "}") || is_within("@", "@") {
             placeholders::incomplete(&password.text).map(|cause| password.problem(cause))
         } else {
-            password
-                .text
-                .contains('\u{fffd}')
-                .then(|| password.problem("is not valid text"))
+            let is_damaged = password.text.contains('\u{fffd}');
+            is_damaged.then(|| password.problem("is not valid text"))
         };
-        let username = self.get(username)?;
+        let username = self.get(&format!("{within}username"))?;
         let username = username.as_ref().map_or(Ok(""), Value::known)?;
         Ok((servers::login(username, &password.text), unknown))
     }
@@ -333,7 +322,9 @@ impl Redis<'_> {
         let has_store = |store: &str| {
             ["pem", "jks"].iter().any(|kind| {
                 let key = format!("spring.ssl.bundle.{kind}.{name}.{store}");
-                self.properties.first_below(&key).is_some()
+                self.properties
+                    .first(|source| source.first_below(&key))
+                    .is_some()
             })
         };
         let pem = |key: &str, is_usable: fn(&str) -> bool| {
@@ -346,7 +337,7 @@ impl Redis<'_> {
                     String::from_utf8(source::read(&places[0]).ok()?).ok()?
                 }
             };
-            is_usable(&text).then(|| text.into_bytes())
+            is_usable(&text).then_some(text)
         };
         let certificate = |key: &str| pem(key, |text| text.contains(tls::CERTIFICATE));
         let refusal = |store: &str, method: &str| {
@@ -355,21 +346,13 @@ impl Redis<'_> {
             ))
         };
         if has_store("truststore") {
-            builder.transport.tls.authorities = certificate("truststore.certificate");
-            builder
-                .gaps
-                .push(Gap::new(refusal("trust store", "tls_ca"), |builder| {
-                    builder.transport.tls.authorities.is_some()
-                }));
+            let pem = certificate("truststore.certificate");
+            tls::set_authorities(builder, pem.ok_or(refusal("trust store", "tls_ca")));
         }
         if has_store("keystore") {
-            builder.transport.tls.identity =
-                certificate("keystore.certificate").zip(pem("keystore.private-key", tls::has_key));
-            builder
-                .gaps
-                .push(Gap::new(refusal("key store", "tls_identity"), |builder| {
-                    builder.transport.tls.identity.is_some()
-                }));
+            let key = pem("keystore.private-key", tls::has_key);
+            let pair = certificate("keystore.certificate").zip(key);
+            tls::set_identity(builder, pair.ok_or(refusal("key store", "tls_identity")));
         }
         Ok(())
     }
@@ -412,14 +395,6 @@ fn number(value: &Value, least: u32, most: u32) -> Result<u32, Problem> {
         _ => Err(value.problem(format_args!(
             "must be a whole number from {least} to {most}"
         ))),
-    }
-}
-
-pub(super) fn flag(value: &Value) -> Result<bool, Problem> {
-    match &*value.known()?.to_ascii_lowercase() {
-        "true" | "yes" | "on" | "1" => Ok(true),
-        "false" | "no" | "off" | "0" => Ok(false),
-        _ => Err(value.problem("must be true or false")),
     }
 }
 

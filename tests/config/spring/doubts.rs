@@ -8,7 +8,23 @@ use super::application::{Application, target};
 use crate::support::*;
 
 /// Each goes on line 2 of an `application.yml`, with the words of its error.
-const DOUBTS: [(&str, &[&str]); 14] = [
+const DOUBTS: [(&str, &[&str]); 18] = [
+    (
+        "> bootstrap.yml\nspring.cloud.nacos.server-addr: a",
+        &["`spring.cloud.nacos.server-addr`", "configuration server"],
+    ),
+    (
+        "> bootstrap.yml\nspring.cloud.consul.host: a",
+        &["`spring.cloud.consul.host`", "configuration server"],
+    ),
+    (
+        "> bootstrap.yml\nspring.cloud.bootstrap.sources: a.B",
+        &["`spring.cloud.bootstrap.sources`", "URL"],
+    ),
+    (
+        "spring.config.use-legacy-processing: true",
+        &["`spring.config.use-legacy-processing`", "line 2"],
+    ),
     (
         "spring.cloud.config.enabled: false\n> bootstrap.yml\nspring.cloud.config.uri: http://config",
         &["bootstrap.yml\", line 1", "configuration server"],
@@ -191,6 +207,73 @@ fn a_clouds_own_configuration_server_is_refused_unless_it_is_off() {
 }
 
 #[test]
+fn an_address_that_serves_only_discovery_is_no_doubt() {
+    for rest in [
+        "spring.cloud.nacos.server-addr: a\n> bootstrap.yml",
+        "> bootstrap.yml\nspring.cloud.nacos.discovery.server-addr: a",
+        "> bootstrap.yml\nspring.cloud.consul: {host: a, config.enabled: false}",
+    ] {
+        let builder = from_file(&format!(
+            "> application.yml\nspring.data.redis.host: a\n{rest}"
+        ));
+        assert_eq!(target(&builder.unwrap()), "a:6379/0");
+    }
+}
+
+#[test]
+fn a_variable_that_changes_which_bootstrap_files_count_is_refused() {
+    let read = |variable: &str, files: &str| {
+        let variable = format!("$ SPRING_CLOUD_BOOTSTRAP_{variable}");
+        let text = format!("{variable}\n> application.yml\nspring.data.redis.host: a\n{files}");
+        Application::of(&text).read()
+    };
+    for name in ["NAME", "LOCATION", "ADDITIONAL_LOCATION"] {
+        assert_refused(read(&format!("{name}=other"), ""), &[name, "URL"]);
+    }
+    let bootstrap = "> bootstrap.yml\nspring.data.redis.database: 3";
+    assert_refused(read("ENABLED=false", bootstrap), &["ENABLED", "version"]);
+    assert_eq!(target(&read("ENABLED=false", "").unwrap()), "a:6379/0");
+}
+
+#[test]
+fn a_bootstrap_file_counts_in_a_location_of_the_services_own() {
+    let text = "> application.yml\nspring.data.redis.host: a\n> outside/bootstrap.yml\n\
+                spring.data.redis.database: 3\n$ SPRING_CONFIG_ADDITIONAL_LOCATION=classpath:outside/";
+    assert_eq!(target(&Application::of(text).read().unwrap()), "a:6379/3");
+}
+
+#[test]
+fn a_pipe_is_read_only_if_the_caller_names_it() {
+    let read = |text: &str, pipe: &str, content: Option<&'static str>| {
+        let folder = tempfile::tempdir().unwrap();
+        let (first, pipe) = (
+            Application::of(text).save(folder.path()),
+            folder.path().join(pipe),
+        );
+        let made = std::process::Command::new("mkfifo").arg(&pipe).status();
+        assert!(made.unwrap().success());
+        let named = content.map_or(first, |_| pipe.clone());
+        std::thread::spawn(move || content.map(|content| std::fs::write(pipe, content)));
+        let (sender, outcome) = std::sync::mpsc::channel();
+        std::thread::spawn(move || sender.send(ClientBuilder::from_redisson_file(named)).ok());
+        let outcome = outcome.recv_timeout(testkit::PATIENCE);
+        outcome.expect("the reading ends")
+    };
+    for (line, pipe) in [
+        ("spring.data.redis.host: a", "application.properties"),
+        ("spring.config.import: a.yml", "a.yml"),
+        ("spring.redis.redisson.file: classpath:a.yml", "a.yml"),
+    ] {
+        let outcome = read(&format!("> application.yml\n{line}"), pipe, None);
+        assert_refused(outcome, &[pipe, "regular file"]);
+    }
+    let named = read("> other", "a.yml", Some("spring.data.redis.host: a"));
+    assert_eq!(target(&named.unwrap()), "a:6379/0");
+    let refused = read("> other", "a.properties", Some("spring.redis.port=0"));
+    assert_refused(refused, &["`spring.redis.port`"]);
+}
+
+#[test]
 fn a_list_cannot_be_multiplied_without_bound() {
     let with = |rest: String| {
         from_file(&format!(
@@ -237,6 +320,10 @@ fn a_server_that_is_left_open_is_refused_with_its_key_and_line() {
         (
             "spring.data.redis.url: redis://u:1#hunter2@a:1",
             &["redis.url`", "percent-encoded"],
+        ),
+        (
+            "spring.data.redis.url: redis://u:a${hunter2}@a:1",
+            &["redis.url`", "placeholder"],
         ),
         (
             "spring.data.redis.sentinel.master: m",
