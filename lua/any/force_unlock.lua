@@ -11,7 +11,7 @@ if not mode then
   return 0
 end
 if mode == 'exclusive' then
-  wake(channel, purge(queue, now()))
+  wake(channel, purge(queue, true))
   publish(channel, '0')
 elseif mode == 'write' then
   announce_writers_end(rw_channel)

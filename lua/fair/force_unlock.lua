@@ -7,5 +7,5 @@ local lock, queue = KEYS[1], queue_at(KEYS)
 local channel = ARGV[1]
 
 local freed = delete_lock(lock)
-wake(channel, purge(queue, now()))
+wake(channel, purge(queue, true))
 return freed and 1 or 0

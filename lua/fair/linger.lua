@@ -9,5 +9,5 @@ local field, stand_in, time_left, channel = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 if not linger(lock, field, stand_in, time_left) then
   return 0
 end
-wake(channel, purge(queue, now()))
+wake(channel, purge(queue, false))
 return 1

@@ -7,7 +7,7 @@ local lock, queue = KEYS[1], queue_at(KEYS)
 local field, channel = ARGV[1], ARGV[2]
 
 local released = redis.call('hdel', lock, field)
-local leaver = find_waiter(queue, field)
+local leaver = released == 0 and find_waiter(queue, field)
 if leaver then
   -- A chained waiter right behind has counted from the leaver's allowance, and now counts from that of
   -- the one ahead. Otherwise waiters that give up would make the chain ever longer.
@@ -19,8 +19,9 @@ if leaver then
   end
   remove_waiter(queue, field)
 end
-local head = purge(queue, now())
-if redis.call('exists', lock) == 0 then
+local is_free = released == 1 or redis.call('exists', lock) == 0
+local head = purge(queue, is_free)
+if is_free then
   wake(channel, head)
 end
 return released

@@ -135,6 +135,41 @@ async fn the_waiters_of_a_dead_process_together_cost_one_allowance() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn dead_waiters_do_not_keep_a_long_lease_that_has_ended_early() {
+    const DAY: Duration = Duration::from_secs(86_400);
+    const DEFAULT_LEASE_AND_ALLOWANCE: Duration = ms(330_000);
+    for is_released_by_java in [false, true] {
+        let redis = Master::in_memory();
+        let relay = Route::to(&redis);
+        let [doomed, survivor] =
+            [relay.url(), redis.url()].map(|url| url.builder().connect_lazily().unwrap());
+        let guard = survivor.fair_mutex("x").with_lease(DAY).lock().await;
+        let dead = crowd(&redis, &doomed, 20).await;
+        let living = join_queue(&redis, &survivor).await;
+        relay.refuse();
+        let end = Instant::now() + DEFAULT_LEASE_AND_ALLOWANCE + ms(1000);
+        for waiter in dead {
+            waiter.cancel().await;
+        }
+
+        if is_released_by_java {
+            redis.run(&["DEL", "x"]).await;
+        } else {
+            guard.unwrap().unlock().await.unwrap();
+            // The deadlines are all that Java's waiters go by.
+            let (seconds, _): (f64, u64) = redis.query(&["TIME"]).await;
+            let latest = ["ZRANGE", DEADLINES, "-1", "-1", "WITHSCORES"];
+            let (_, deadline): (String, f64) = redis.query(&latest).await;
+            assert!(deadline / 1000.0 < seconds + 332.0, "{deadline}, {seconds}");
+        }
+        sleep(ms(290_000)).await;
+        assert_eq!(queue(&redis).await.len(), 21, "each has its allowance");
+        let guard = living.wins_within(end - Instant::now()).await;
+        guard.unlock().await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn deadlines_stay_bounded_in_a_queue_that_never_empties() {
     /// The queue's length, and how far its last deadline lies past the end of the lease.
     const SAMPLE: &str = "
