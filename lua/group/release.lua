@@ -18,5 +18,5 @@ end
 for _, digest in ipairs(held) do
   evict(group, digest, field)
 end
-local subscribers = #held > 0 and publish(channel, '0')
+local subscribers = #held > 0 and wake_rivals(channel)
 return #held == #digests and {1, subscribers} or 0

@@ -9,5 +9,5 @@ local field, channel = ARGV[1], ARGV[2]
 if redis.call('hdel', lock, field) == 0 then
   return 0
 end
-local subscribers = publish(channel, '0')
+local subscribers = wake_rivals(channel)
 return subscribers > 0 and {1, subscribers} or 1

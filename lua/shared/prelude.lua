@@ -6,17 +6,13 @@ local tag = tonumber(ARGV[#ARGV])
 ARGV[#ARGV] = nil
 local unpublished = 0
 
--- Wakes the waiters on a channel, and returns how many subscribers may want the lock. A user who may
+-- Wakes the waiters on a channel, and returns how many subscribers there may be. A user who may
 -- not publish must still be able to release, so a refusal is only counted.
 local function publish(channel, message)
   local receivers = redis.pcall('publish', channel, message)
   if type(receivers) ~= 'number' then
     unpublished = unpublished + 1
     receivers = 0
-  elseif receivers > 0 then
-    -- A client that only waits until the lock is free says so by a second subscription.
-    local observers = redis.pcall('pubsub', 'numsub', channel .. ':observers')
-    receivers = math.max(receivers - (type(observers) == 'table' and observers[2] or 0), 0)
   end
   if tag % 2 == 1 then
     -- Each Redisson instance listens in just one of the two ways. Before Redis 7 this one fails.
@@ -25,6 +21,14 @@ local function publish(channel, message)
     return receivers + 1
   end
   return receivers
+end
+
+-- Publishes a release, and returns how many subscribers may want the lock. A client that only waits until
+-- the lock is free says so by a second subscription.
+local function wake_rivals(channel)
+  local receivers = publish(channel, '0')
+  local observers = receivers > tag % 2 and redis.pcall('pubsub', 'numsub', channel .. ':observers')[2]
+  return math.max(receivers - (observers or 0), tag % 2)
 end
 
 -- Has `step` run when all the call's requests have, once for each key.

@@ -2,5 +2,5 @@
 -- Java wakes all its parked waiters on 1, but remembers only a 0 for one that has yet to park.
 local function announce_writers_end(channel)
   publish(channel, '1')
-  return publish(channel, '0')
+  return wake_rivals(channel)
 end

@@ -104,7 +104,7 @@ async fn a_wait_ends_on_foreign_data_a_bad_name_and_close() {
 async fn rivals_on_release(site: &Site) -> i64 {
     let script = concat!(
         include_str!("../../lua/shared/prelude.lua"),
-        "return publish(ARGV[1], '0')"
+        "return wake_rivals(ARGV[1])"
     );
     site.query(&["EVAL", script, "0", &site.channel(), "0"])
         .await
