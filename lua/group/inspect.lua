@@ -2,7 +2,7 @@
 --
 -- KEYS   group
 -- ARGV   each value's digest
--- Reply  {time to the last deadline, then each holder's owner and count}
+-- Reply  {time to the last deadline, then {access, owner, count} for each holder}
 local group = KEYS[1]
 local digests = ARGV
 
@@ -13,8 +13,7 @@ for _, digest in ipairs(digests) do
     reply[1] = math.max(reply[1], deadline - time)
     if not seen[owner] then
       seen[owner] = true
-      table.insert(reply, owner)
-      table.insert(reply, redis.call('hget', group, count_field(digest, owner)) or '1')
+      table.insert(reply, holder('exclusive', owner, redis.call('hget', group, count_field(digest, owner)) or '1'))
     end
   end
 end

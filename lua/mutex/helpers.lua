@@ -3,6 +3,14 @@ local function is_hold(field, value)
   return (string.find(field, '.:%-?%d+$') or string.find(field, '%d:write$')) and string.find(value, '^%d+$')
 end
 
+-- One holder in the reply of an `inspect`.
+local function holder(access, owner, count)
+  if not string.find(count, '^%d+$') or #count > 18 then
+    wrong_type()
+  end
+  return {access, owner, count}
+end
+
 -- Deletes a lock, and says whether there was one. A lock has one field, an owner with its count.
 local function delete_lock(lock)
   local fields = redis.call('hlen', lock)

@@ -1,9 +1,11 @@
 -- Reads a lock's holders.
 --
 -- KEYS   lock
--- Reply  {TTL, then each holder's field and count}
+-- Reply  {TTL, then {access, owner, count} for each holder}
 local lock = KEYS[1]
 
-local reply = redis.call('hgetall', lock)
-table.insert(reply, 1, redis.call('pttl', lock))
+local fields, reply = redis.call('hgetall', lock), {redis.call('pttl', lock)}
+for index = 1, #fields, 2 do
+  table.insert(reply, holder('exclusive', fields[index], fields[index + 1]))
+end
 return reply

@@ -2,7 +2,7 @@
 --
 -- KEYS   lock
 -- ARGV   'read' or 'write'
--- Reply  {TTL, then each holder's owner and count}
+-- Reply  {TTL, then {access, owner, count} for each holder}
 local lock = KEYS[1]
 local side = ARGV[1]
 
@@ -14,8 +14,7 @@ local reply = {redis.call('pttl', lock)}
 for index = 1, #fields, 2 do
   local writer = string.match(fields[index], '^(.*):write$')
   if fields[index] ~= 'mode' and (writer ~= nil) == (side == 'write') then
-    table.insert(reply, writer or fields[index])
-    table.insert(reply, fields[index + 1])
+    table.insert(reply, holder(side, writer or fields[index], fields[index + 1]))
   end
 end
 return reply

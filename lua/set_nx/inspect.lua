@@ -1,8 +1,8 @@
 -- Reads a lock's value.
 --
 -- KEYS   lock
--- Reply  {TTL, then the value and 1 if it is held}
+-- Reply  {TTL, then {access, the value, 1} if it is held}
 local lock = KEYS[1]
 
 local value = redis.call('get', lock)
-return value and {redis.call('pttl', lock), value, 1} or {-2}
+return value and {redis.call('pttl', lock), {'exclusive', value, 1}} or {-2}

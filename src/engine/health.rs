@@ -22,12 +22,8 @@ pub(crate) async fn check(
 ) -> Result<Health> {
     let began = Instant::now();
     let key = |number| key_of(format!("redisson_locks_health:{}:{number}", ledger.id));
-    let checked = tokio::select! {
-        biased;
-        failure = ledger.closing() => Err(failure),
-        masters = check_all(ledger, &key) => masters,
-    };
-    match checked {
+    let checked = ledger.while_open(check_all(ledger, &key)).await;
+    match checked.flatten() {
         Ok(masters) => Ok(Health {
             masters,
             elapsed: began.elapsed(),

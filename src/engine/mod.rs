@@ -18,6 +18,7 @@ mod locks;
 pub(crate) mod meter;
 pub(crate) mod multi;
 mod registry;
+mod signal;
 mod wait;
 
 use std::sync::Arc;
@@ -76,6 +77,6 @@ impl Engine {
     }
 
     pub(crate) async fn close(&self) {
-        self.ledger().close(|| self.holds.lose_all()).await;
+        self.ledger().close(|| self.holds.schedule.close()).await;
     }
 }

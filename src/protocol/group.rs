@@ -122,7 +122,11 @@ impl Primitive for Group {
 
     fn inspect(&self) -> Request {
         self.request(
-            script!("group/inspect.lua", "group/helpers.lua"),
+            script!(
+                "group/inspect.lua",
+                "mutex/helpers.lua",
+                "group/helpers.lua"
+            ),
             |request| request,
         )
     }

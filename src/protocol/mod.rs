@@ -178,6 +178,9 @@ pub(crate) trait Primitive: Send + Sync {
 
     /// Answered by [`Holders`].
     fn inspect(&self) -> Request {
-        Request::new(script!("mutex/inspect.lua"), self.name())
+        Request::new(
+            script!("mutex/inspect.lua", "mutex/helpers.lua"),
+            self.name(),
+        )
     }
 }

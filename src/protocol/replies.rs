@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::transport::Reply;
+use crate::{Access, Holder};
 
 /// The answer to a request for something that another may hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,31 +58,38 @@ impl Effect {
     }
 }
 
-/// Who holds a lock, and for how long.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// Who holds a lock, in what way, and for how long.
 pub(crate) struct Holders {
     pub(crate) ttl: Option<Duration>,
-    /// Each owner, with its count if what is stored for it is one.
-    pub(crate) counts: Vec<(String, Option<u64>)>,
+    pub(crate) holders: Vec<Holder>,
 }
 
 impl Holders {
     pub(crate) fn read(reply: &Reply) -> Option<Self> {
-        let (ttl, pairs) = reply.items()?.split_first()?;
-        let counts = pairs.chunks(2).map(|pair| {
-            let [owner, count] = pair else { return None };
-            Some((
-                String::from_utf8_lossy(owner.bytes()?).into_owned(),
-                count.integer().and_then(|count| count.try_into().ok()),
-            ))
-        });
+        let (ttl, holds) = reply.items()?.split_first()?;
         Some(Self {
-            ttl: u64::try_from(ttl.integer()?)
-                .ok()
-                .map(Duration::from_millis),
-            counts: counts.collect::<Option<_>>()?,
+            ttl: ttl.integer()?.try_into().ok().map(Duration::from_millis),
+            holders: holds.iter().map(read_hold).collect::<Option<_>>()?,
         })
     }
+}
+
+fn read_hold(hold: &Reply) -> Option<Holder> {
+    let [access, owner, count] = hold.items()? else {
+        return None;
+    };
+    let access = match access.text()? {
+        "exclusive" => Access::Exclusive,
+        "read" => Access::Read,
+        "write" => Access::Write,
+        _ => return None,
+    };
+    Some(Holder {
+        owner: String::from_utf8_lossy(owner.bytes()?).into_owned(),
+        count: count.integer()?.try_into().ok()?,
+        access,
+        client_name: None,
+    })
 }
 
 /// Whether a reply says that the script wrote, so that replicas have something to acknowledge.

@@ -47,7 +47,7 @@ fn force_unlock(name: &str, side: &str) -> Request {
 }
 
 fn inspect(name: &str, side: &str) -> Request {
-    Request::new(script!("rw/inspect.lua"), name).arg(side)
+    Request::new(script!("rw/inspect.lua", "mutex/helpers.lua"), name).arg(side)
 }
 
 impl Reader {

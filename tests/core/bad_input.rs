@@ -182,7 +182,7 @@ async fn a_hash_that_is_not_a_lock_is_never_taken() {
     site.run(&["HSET", &site.name, "colour", "red"]).await;
     let lock = site.lock().await;
     assert_fails!(lock.try_lock().await, Busy);
-    assert_fails!(lock.inspect().await, InvalidInput, "not a lock's");
+    assert_fails!(lock.inspect().await, InvalidInput, "another type");
     assert_eq!(
         (
             site.hash(&site.name).await.len(),

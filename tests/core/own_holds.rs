@@ -248,6 +248,38 @@ async fn a_guard_can_be_logged_before_its_loss_has_been_noticed() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_callers_own_debug_may_notice_a_loss_in_the_middle_of_a_log_call() {
+    struct Checked<'a>(&'a Guard, &'a redisson_locks::Client);
+    impl std::fmt::Debug for Checked<'_> {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            let (holds, is_lost) = (self.1.held().len(), self.0.check().is_err());
+            write!(f, "{holds} holds, lost: {is_lost}")
+        }
+    }
+    let server = Server::new();
+    let ((), log) = recorded(async {
+        let client = server.builder().connect().await.unwrap();
+        let lock = client.mutex("order").with_lease(ms(100));
+        let multi = MultiLock::all([lock.clone()]).unwrap();
+        for acquire in [lock.lock().boxed(), multi.lock().boxed()] {
+            let span = tracing::info_span!("checkout");
+            let guard = acquire.instrument(span).await.unwrap();
+            tokio::time::advance(ms(100)).now_or_never();
+            tracing::info!(order = ?Checked(&guard, &client));
+            assert!(guard.unlock().await.is_err());
+        }
+    })
+    .await;
+    for (words, count) in [
+        ("0 holds, lost: true", 2),
+        ("lost a lock", 2),
+        ("lost a MultiLock", 1),
+    ] {
+        assert_eq!(log.matches(words).count(), count, "{words}:\n{log}");
+    }
+}
+
 async fn cause_of_loss(guard: &Guard) -> Option<LossCause> {
     within(PATIENCE, "the holder is told", guard.lost()).await;
     guard.check().unwrap_err().loss_cause()

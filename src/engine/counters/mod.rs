@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 pub(crate) use self::permits::Permits;
 use super::lifecycle::{About, Ledger};
-use super::wait::{Queues, WaitDeadline};
+use super::wait::{Queues, WaitDeadline, wait};
 use crate::Result;
 use crate::protocol::counter::{Counter, MAX_PERMITS, check_count};
 use crate::protocol::{Effect, semaphore};
@@ -38,11 +38,10 @@ impl CounterTarget {
     /// dropped are back by then.
     pub(crate) async fn read(&self, request: Request) -> Result<i64> {
         self.prepare().await?;
-        Ok(self
-            .ledger
-            .query(self.name(), request, Effect::read)
-            .await?
-            .number)
+        let effect = self.ledger.query(request, Effect::read).await;
+        effect
+            .map(|effect| effect.number)
+            .map_err(|failure| self.about().failed(&failure))
     }
 
     /// Sends a request once.
@@ -70,18 +69,18 @@ impl CounterTarget {
 
     pub(crate) async fn wait_for_zero(&self, deadline: &WaitDeadline) -> Result<()> {
         self.admit()?;
-        latch::wait_for_zero(self, deadline).await
+        // The waiters form no queue: all must see the zero before the latch is set again.
+        let mut waiter = latch::LatchWaiter(self);
+        wait(&self.ledger, self.name(), None, &mut waiter, deadline).await
     }
 
     fn within_limit(&self, Effect { applied, number }: Effect) -> Result<()> {
-        let cause = || {
-            format!(
-                "{number} permits are free, and the change would pass the limit of {MAX_PERMITS}"
-            )
-        };
-        applied
-            .then_some(())
-            .ok_or_else(|| self.about().invalid(cause()))
+        if applied {
+            return Ok(());
+        }
+        Err(self.about().invalid(format!(
+            "{number} permits are free, and the change would pass the limit of {MAX_PERMITS}"
+        )))
     }
 
     fn admit(&self) -> Result<()> {
@@ -91,10 +90,8 @@ impl CounterTarget {
 
     async fn prepare(&self) -> Result<()> {
         self.admit()?;
-        let finished = self
-            .ledger
-            .releases_finished(self.name(), self.ledger.transport.deadline())
-            .await;
+        let deadline = self.ledger.transport.deadline();
+        let finished = self.ledger.releases_finished(self.name(), deadline).await;
         finished.map_err(|failure| self.about().failed(&failure))
     }
 }

@@ -34,19 +34,13 @@ pub(super) async fn acquire(
     };
     let place = (!deadline.has_ended()).then(|| target.queues.join(key(), None));
     let span = tracing::debug_span!("acquire", lock = ?name, kind);
-    wait(
-        &target.ledger,
-        name,
-        place,
-        &mut PermitAttempt {
-            target,
-            count,
-            left: 0,
-        },
-        deadline,
-    )
-    .instrument(span)
-    .await
+    let mut attempt = PermitAttempt {
+        target,
+        count,
+        left: 0,
+    };
+    let granted = wait(&target.ledger, name, place, &mut attempt, deadline);
+    granted.instrument(span).await
 }
 
 struct PermitAttempt<'a> {
@@ -76,11 +70,10 @@ impl Contender for PermitAttempt<'_> {
 
     async fn attempt(&mut self, limits: Limits) -> Result<Attempt<Permits>> {
         let (ledger, target, count) = (&self.target.ledger, self.target.clone(), self.count);
-        let request = match ledger
+        let admitted = ledger
             .transport
-            .admit_acquire(target.name(), limits.admission)
-            .await
-        {
+            .admit_acquire(target.name(), limits.admission);
+        let request = match admitted.await {
             Ok(pass) => semaphore::acquire(&target.counter, count).admitted_by(pass),
             Err(failure) => return Ok(Attempt::Failed(failure)),
         };
@@ -121,20 +114,15 @@ impl Permits {
         let span = tracing::debug_span!("release", lock = ?target.name(), count);
         let release = async move {
             let request = semaphore::add(&target.counter, count.into());
-            match target
-                .ledger
-                .release(target.name(), request, Instant::now() + RELEASE_LIFE)
-                .await
-            {
+            let expiry = Instant::now() + RELEASE_LIFE;
+            match target.ledger.release(target.name(), request, expiry).await {
                 Ok(released) => target.within_limit(released.value),
                 Err(failure) => Err(target.about().failed_for_good(&failure)),
             }
         };
         let ledger = &self.target.ledger;
-        ledger.see_through(
-            ledger.duties.enter_release(self.target.name()),
-            release.instrument(span),
-        )
+        let duty = ledger.duties.enter_release(self.target.name());
+        ledger.see_through(duty, release.instrument(span))
     }
 }
 

@@ -97,20 +97,17 @@ impl Drop for Claim {
         let withdrawal = target.primitive.withdraw(self.acquire(None));
         // A place in a queue can outlast a short lease.
         let lifetime = self.lease.max(target.watchdog_timeout());
-        drop(
-            ledger.see_through(ledger.duties.enter_release(target.name()), async move {
-                if let Some(attempt) = in_flight {
-                    has_traces |= leaves_traces(&attempt.await);
-                }
-                if has_traces {
-                    tracing::debug!(lock = ?target.name(), "undoing an acquire");
-                    let _ = target
-                        .ledger()
-                        .release(target.name(), withdrawal, Instant::now() + lifetime)
-                        .await;
-                }
-            }),
-        );
+        let duty = ledger.duties.enter_release(target.name());
+        drop(ledger.see_through(duty, async move {
+            if let Some(attempt) = in_flight {
+                has_traces |= leaves_traces(&attempt.await);
+            }
+            if has_traces {
+                tracing::debug!(lock = ?target.name(), "undoing an acquire");
+                let (name, expiry) = (target.name(), Instant::now() + lifetime);
+                let _ = target.ledger().release(name, withdrawal, expiry).await;
+            }
+        }));
     }
 }
 

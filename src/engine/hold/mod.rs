@@ -23,10 +23,10 @@ pub(super) use self::origin::{Origin, log_in};
 use self::schedule::Schedule;
 use self::validity::Validity;
 use self::watchdog::CloseOnDrop;
-use super::lifecycle::{About, Answer, Ledger};
+use super::lifecycle::{About, Answered, Ledger};
 use super::meter;
 use crate::protocol::{Effect, Kind, Primitive, wrote};
-use crate::transport::{Backing, Failure, Request};
+use crate::transport::{Backing, Failure, FailureKind, Request};
 use crate::{Error, LossCause, Result};
 
 #[derive(Debug, Clone, Copy)]
@@ -40,7 +40,7 @@ pub(crate) struct EngineSettings {
 pub(crate) struct Holds {
     pub(super) ledger: Arc<Ledger>,
     pub(crate) settings: EngineSettings,
-    schedule: Arc<Schedule<Hold>>,
+    pub(super) schedule: Arc<Schedule>,
     /// Where the grid of renewal times begins.
     started: Instant,
 }
@@ -99,21 +99,19 @@ struct Extras {
     turn: Option<Arc<tokio::sync::Mutex<()>>>,
     /// The span of the code that took the hold.
     span: Option<Box<tracing::Span>>,
-    is_reported_as_obstacle: bool,
+    /// Whether a warning has named it as what a waiter of the same client waits for.
+    has_warned: bool,
 }
 
 impl Holds {
     pub(super) fn start(ledger: Arc<Ledger>, settings: EngineSettings) -> Arc<Self> {
-        let schedule = Arc::new(Schedule::new());
+        let schedule = Arc::<Schedule>::default();
         let client = CloseOnDrop {
             schedule: schedule.clone(),
             closed: ledger.closed.clone(),
         };
-        let doubts = ledger.transport.doubts();
-        ledger
-            .transport
-            .keeper()
-            .spawn(watchdog::run(client.clone(), doubts));
+        let watchdog = watchdog::run(client.clone(), ledger.transport.doubts());
+        ledger.transport.keeper().spawn(watchdog);
         ledger.runtime.spawn(async move {
             let client = client;
             client.closed.cancelled().await;
@@ -125,13 +123,6 @@ impl Holds {
             schedule,
             started,
         })
-    }
-
-    pub(super) fn lose_all(&self) {
-        self.schedule
-            .close()
-            .iter()
-            .for_each(|hold| hold.lose(LossCause::Closed));
     }
 }
 
@@ -159,12 +150,8 @@ impl Target {
     pub(super) fn field(&self, number: u64) -> String {
         // `format!` would grow the string twice.
         let mut field = String::with_capacity(64);
-        let _ = write!(
-            field,
-            "{}:{number}{}",
-            self.ledger().id,
-            self.kind().field_suffix
-        );
+        let (id, suffix) = (&self.ledger().id, self.kind().field_suffix);
+        let _ = write!(field, "{id}:{number}{suffix}");
         field
     }
 
@@ -184,24 +171,16 @@ impl Target {
 impl Hold {
     /// A hold with one entry.
     pub(super) fn new(target: Target, number: u64, grant: Grant, is_watched: bool) -> Arc<Self> {
-        let Grant {
-            sent,
-            lease,
-            backing,
-            token,
-        } = grant;
-        let renew_until = target
-            .holds
-            .settings
-            .renewal_cap
-            .and_then(|cap| sent.checked_add(cap));
+        let (sent, token) = (grant.sent, grant.token);
+        let renewal_cap = target.holds.settings.renewal_cap;
+        let renew_until = renewal_cap.and_then(|cap| sent.checked_add(cap));
         let extras = || Extras {
             token,
             renew_until,
             ..Extras::default()
         };
         let state = State {
-            validity: Validity::new(sent, lease, target.reliable_part(lease), backing),
+            validity: Validity::new(target.reliable_part(grant.lease), grant),
             loss: None,
             guards: 1,
             watched: is_watched.into(),
@@ -255,7 +234,7 @@ impl Hold {
         self.update(|state| state.loss)
     }
 
-    /// For `Debug`, which may run inside a subscriber, where the warning of a loss would panic. So it
+    /// For `Debug`, which may run inside a subscriber, where the warning of a loss would be dropped. So it
     /// records none.
     pub(super) fn looks_held(&self) -> bool {
         let state = self.state.lock();
@@ -263,18 +242,12 @@ impl Hold {
     }
 
     pub(super) fn error(&self, loss: LossCause) -> Error {
-        let last_failure = self
-            .state
-            .lock()
-            .extra(|extras| extras.last_failure.clone());
-        match last_failure
-            .filter(|_| matches!(loss, LossCause::RenewalFailed | LossCause::MasterInDoubt))
-        {
-            Some(failure) => self
-                .target
-                .about()
-                .lost(loss, format_args!("{loss} ({failure})")),
-            None => self.target.about().lost(loss, loss),
+        let (state, about) = (self.state.lock(), self.target.about());
+        match (loss, state.last_failure()) {
+            (LossCause::RenewalFailed | LossCause::MasterInDoubt, Some(failure)) => {
+                about.lost(loss, format_args!("{loss} ({failure})"))
+            }
+            _ => about.lost(loss, loss),
         }
     }
 
@@ -315,10 +288,8 @@ impl Hold {
         });
         if is_first {
             let timer = watchdog::mind_deadline(Arc::downgrade(self));
-            self.target
-                .ledger()
-                .runtime
-                .spawn(ended.clone().run_until_cancelled_owned(timer));
+            let timer = ended.clone().run_until_cancelled_owned(timer);
+            self.target.ledger().runtime.spawn(timer);
         }
         ended
     }
@@ -376,34 +347,37 @@ impl Hold {
         })
     }
 
-    /// Applies the answer to a request that raised the TTL to `lease`.
-    pub(super) fn confirm(self: &Arc<Self>, answer: Answer<Effect>, lease: Duration) {
-        let target = &self.target;
+    /// Applies the answer to a request that raised the TTL to `lease`, and says whether the field was there.
+    pub(super) fn confirm(
+        self: &Arc<Self>,
+        answered: Answered<Effect>,
+        lease: Duration,
+    ) -> Result<bool, Failure> {
+        let answer = answered.inspect_err(|failure| match failure.kind {
+            FailureKind::WrongType => self.lose(LossCause::Gone),
+            FailureKind::Closed => self.lose(LossCause::Closed),
+            _ => {}
+        })?;
+        let (target, is_applied, sent) = (&self.target, answer.value.applied, answer.sent);
         self.update(|state| {
-            if !answer.value.applied {
+            if !is_applied {
                 return self.record(state, LossCause::Gone);
             }
-            state.validity.add(
-                answer.sent,
-                lease,
-                target.reliable_part(lease),
-                answer.backing,
-            );
-            state
-                .extras
-                .iter_mut()
-                .for_each(|extras| extras.last_failure = None);
+            let reliable = target.reliable_part(lease);
+            state.validity.add(sent, lease, reliable, answer.backing);
+            if let Some(extras) = &mut state.extras {
+                extras.last_failure = None;
+            }
             if lease >= target.watchdog_timeout() || state.next_renewal.is_none() {
-                state.next_renewal = Some(target.renewal_time(answer.sent));
+                state.next_renewal = Some(target.renewal_time(sent));
             }
         });
+        Ok(is_applied)
     }
 
     pub(super) fn renewal(&self, lease: Duration) -> Request {
-        self.target
-            .primitive
-            .renew(&self.field(), lease)
-            .acknowledged_if(wrote)
+        let request = self.target.primitive.renew(&self.field(), lease);
+        request.acknowledged_if(wrote)
     }
 
     /// The watchdog's visit. Gives the lease of a renewal, if one is due.
@@ -412,21 +386,18 @@ impl Hold {
             let due = state.renewal_due(now).filter(|due| *due <= now)?;
             state.next_renewal = None;
             let rest = state.validity.lease_end().saturating_duration_since(now);
-            let rest = state
+            let asserted = state
                 .validity
                 .needs_asserting()
                 .then_some(rest.max(lease::MIN_LEASE));
-            rest.max(
-                state
-                    .is_watched_at(due)
-                    .then_some(self.target.watchdog_timeout()),
-            )
+            let watched = state.is_watched_at(due);
+            asserted.max(watched.then_some(self.target.watchdog_timeout()))
         })
     }
 
     fn retry_renewal(self: &Arc<Self>, failure: Failure, at: Instant) {
         self.update(|state| {
-            if state.is_live() && state.extras().last_failure.is_none() {
+            if state.is_live() && state.last_failure().is_none() {
                 tracing::warn!(lock = ?self.target.name(), %failure, "a renewal failed, and will be retried");
             }
             state.extras().last_failure = Some(failure);
@@ -446,20 +417,13 @@ impl Hold {
         let output = change(&mut state);
 
         let visit = state.is_live().then(|| {
-            let deadline = state.validity.deadline();
-            state
-                .renewal_due(now)
-                .map_or(deadline, |due| due.min(deadline))
+            let (due, deadline) = (state.renewal_due(now), state.validity.deadline());
+            due.map_or(deadline, |due| due.min(deadline))
         });
         let previous = std::mem::replace(&mut state.scheduled, visit);
         // A visit that is due already must set the alarm again, even if its time has not changed.
-        if (previous != visit || visit.is_some_and(|visit| visit <= now))
-            && !self
-                .target
-                .holds
-                .schedule
-                .reschedule(self, self.number, previous, visit)
-        {
+        let has_moved = previous != visit || visit.is_some_and(|visit| visit <= now);
+        if has_moved && !self.target.holds.schedule.reschedule(self, previous, visit) {
             self.record(&mut state, LossCause::Closed);
         }
         let ended = state.extra(|extras| extras.ended.clone().filter(|_| !state.is_live()));
@@ -480,14 +444,12 @@ impl Hold {
     }
 
     fn report_in(&self, state: &State, loss: LossCause) {
-        let server = self.target.ledger().transport.layout();
-        let span = state
-            .extras
-            .iter()
-            .find_map(|extras| extras.span.as_deref());
-        let taken_at = state.taken_at.map(tracing::field::display);
-        log_in(span, || {
-            tracing::warn!(lock = ?self.target.name(), %server, cause = %loss, taken_at, "lost a lock");
+        let span = state.extra(|extras| extras.span.as_deref().cloned());
+        let (target, taken_at) = (self.target.clone(), state.taken_at);
+        log_in(span, self.target.ledger(), move || {
+            let server = target.ledger().transport.layout();
+            let taken_at = taken_at.map(tracing::field::display);
+            tracing::warn!(lock = ?target.name(), %server, cause = %loss, taken_at, "lost a lock");
         });
         meter::count_loss(self.target.kind().label, loss.label());
     }
@@ -506,37 +468,36 @@ impl State {
         self.guards > 0 && self.loss.is_none()
     }
 
+    fn last_failure(&self) -> Option<&Failure> {
+        self.extras.as_ref()?.last_failure.as_ref()
+    }
+
+    fn is_capped_at(&self, time: Instant) -> bool {
+        let cap = self.extra(|extras| extras.renew_until);
+        cap.is_some_and(|cap| time > cap)
+    }
+
     fn is_watched_at(&self, time: Instant) -> bool {
-        self.watched > 0
-            && self
-                .extra(|extras| extras.renew_until)
-                .is_none_or(|cap| time <= cap)
+        self.watched > 0 && !self.is_capped_at(time)
     }
 
     fn renewal_due(&self, now: Instant) -> Option<Instant> {
-        let has_failed = self
-            .extras
-            .as_ref()
-            .is_some_and(|extras| extras.last_failure.is_some());
-        let is_urgent = !has_failed && self.validity.is_in_doubt();
-        let due = self
-            .next_renewal
-            .map(|due| if is_urgent { due.min(now) } else { due });
-        due.filter(|due| {
-            self.is_live() && (self.is_watched_at(*due) || self.validity.needs_asserting())
-        })
+        let mut due = self.next_renewal.filter(|_| self.is_live())?;
+        if self.last_failure().is_none() && self.validity.is_in_doubt() {
+            due = due.min(now);
+        }
+        (self.is_watched_at(due) || self.validity.needs_asserting()).then_some(due)
     }
 
     fn why_expired(&self) -> LossCause {
-        match (
-            self.watched,
-            self.next_renewal,
-            self.extra(|extras| extras.renew_until),
-        ) {
-            _ if self.validity.is_cut_short() => LossCause::MasterInDoubt,
-            (0, _, _) if !self.validity.is_partial() => LossCause::LeaseEnded,
-            (_, Some(due), Some(cap)) if due > cap => LossCause::RenewalCapped,
-            _ => LossCause::RenewalFailed,
+        if self.validity.is_cut_short() {
+            LossCause::MasterInDoubt
+        } else if self.watched == 0 && !self.validity.is_partial() {
+            LossCause::LeaseEnded
+        } else if self.next_renewal.is_some_and(|due| self.is_capped_at(due)) {
+            LossCause::RenewalCapped
+        } else {
+            LossCause::RenewalFailed
         }
     }
 }

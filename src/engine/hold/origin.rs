@@ -1,17 +1,19 @@
 //! Which code took each hold, for whoever must find out why a lock is busy or was lost.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::mem::replace;
 use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 use tracing::Span;
-use tracing::dispatcher::with_default;
+use tracing::instrument::WithSubscriber;
 
-use super::schedule::Labelled;
 use super::{Hold, Holds, Target};
+use crate::engine::lifecycle::Ledger;
 use crate::protocol::Queueing;
+use crate::transport::keeper::current_subscriber;
 use crate::{Access, Error, HeldLock};
 
 /// A wait this long behind one hold of the same client may well be a task that waits for itself.
@@ -32,12 +34,22 @@ impl Origin {
     }
 }
 
-/// Logs in `span`, and to its subscriber, whichever thread has noticed the news.
-pub(in crate::engine) fn log_in(span: Option<&Span>, log: impl Fn()) {
-    let in_span = |span: &Span| {
-        span.with_subscriber(|(_, subscriber)| with_default(subscriber, || span.in_scope(&log)))
-    };
-    span.and_then(in_span).unwrap_or_else(&log);
+/// Logs in `span`. A thread that has no subscriber leaves that to a task, which uses the span's. It must not
+/// set one for itself: it may be in the middle of a log call, where it looks the same and that would panic.
+pub(in crate::engine) fn log_in(
+    span: Option<Span>,
+    ledger: &Ledger,
+    log: impl FnOnce() + Send + 'static,
+) {
+    let span = span.unwrap_or_else(Span::none);
+    let subscriber = Span::with_subscriber(&span, |(_, subscriber)| subscriber.clone());
+    match subscriber.filter(|_| current_subscriber().is_none()) {
+        None => span.in_scope(log),
+        Some(subscriber) => {
+            let log = async move { span.in_scope(log) }.with_subscriber(subscriber);
+            ledger.transport.keeper().spawn(log);
+        }
+    }
 }
 
 impl Hold {
@@ -57,10 +69,9 @@ impl Hold {
         let is_held = self.loss().is_none() && self.has_guards();
         self.state.lock().taken_at.filter(|_| is_held)
     }
-}
 
-impl Labelled for Hold {
-    fn label(&self) -> u64 {
+    /// What the schedule finds it by.
+    pub(super) fn label(&self) -> u64 {
         self.target.label(self.target.kind().access == Access::Read)
     }
 }
@@ -100,10 +111,7 @@ impl Target {
             && let Some(hold) = self.own_hold_in_the_way()
             && hold.granted().elapsed() >= LONG_WAIT
             && let Some(taken_at) = hold.taken_at()
-            && !std::mem::replace(
-                &mut hold.state.lock().extras().is_reported_as_obstacle,
-                true,
-            )
+            && !replace(&mut hold.state.lock().extras().has_warned, true)
         {
             tracing::warn!(
                 lock = ?self.name(),

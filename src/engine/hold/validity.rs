@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::lease;
+use super::{Grant, lease};
 use crate::transport::Backing;
 
 pub(super) struct Validity {
@@ -25,19 +25,14 @@ struct Proof {
 
 impl Validity {
     /// Others cannot cut the lease shorter than `reliable`.
-    pub(super) fn new(
-        sent: Instant,
-        lease: Duration,
-        reliable: Duration,
-        backing: Backing,
-    ) -> Self {
+    pub(super) fn new(reliable: Duration, grant: Grant) -> Self {
         let mut validity = Self {
-            lease_end: sent,
+            lease_end: grant.sent,
             reliable_end: None,
             firm: None,
             provisional: None,
         };
-        validity.add(sent, lease, reliable, backing);
+        validity.add(grant.sent, grant.lease, reliable, grant.backing);
         validity
     }
 

@@ -13,10 +13,9 @@ use tracing::Instrument;
 
 use super::Hold;
 use super::schedule::Schedule;
-use crate::LossCause;
 use crate::engine::meter;
 use crate::protocol::Effect;
-use crate::transport::{FailureKind, Request};
+use crate::transport::Request;
 
 /// Below this, a timeout would only break connections that work.
 const MIN_RENEWAL_TIMEOUT: Duration = Duration::from_millis(100);
@@ -26,17 +25,14 @@ const MAX_RETRY_DELAY: Duration = Duration::from_millis(250);
 /// a loss after that, so every hold is lost then.
 #[derive(Clone)]
 pub(super) struct CloseOnDrop {
-    pub(super) schedule: Arc<Schedule<Hold>>,
+    pub(super) schedule: Arc<Schedule>,
     pub(super) closed: CancellationToken,
 }
 
 impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         self.closed.cancel();
-        self.schedule
-            .close()
-            .iter()
-            .for_each(|hold| hold.lose(LossCause::Closed));
+        self.schedule.close();
     }
 }
 
@@ -90,24 +86,17 @@ async fn renew(holds: Vec<(Arc<Hold>, Duration)>, requests: Vec<Request>) {
     // The same for all, so that those which fail together are retried together.
     let retry_at = sent + (watchdog_timeout / 20).min(MAX_RETRY_DELAY);
     while let Some((outcome, (hold, lease))) = renewals.next().await {
-        let count = |outcome| meter::count_renewal(hold.target.kind().label, outcome);
-        match ledger.read(outcome, sent, Effect::read) {
-            Ok(answer) => {
-                count(if answer.value.applied {
-                    "renewed"
-                } else {
-                    "gone"
-                });
-                tracing::debug!(lock = ?hold.target.name(), held = answer.value.applied, "renewed");
-                hold.confirm(answer, lease);
-            }
-            Err(failure) => {
-                count("failed");
-                match failure.kind {
-                    FailureKind::WrongType => hold.lose(LossCause::Gone),
-                    _ => hold.retry_renewal(failure, retry_at),
-                }
-            }
+        let answered = ledger.read(outcome, sent, Effect::read);
+        // Before the hold hears of it, so that whoever is told of a loss finds it counted.
+        let label = match &answered {
+            Ok(answer) if answer.value.applied => "renewed",
+            Ok(_) => "gone",
+            Err(_) => "failed",
+        };
+        meter::count_renewal(hold.target.kind().label, label);
+        match hold.confirm(answered, lease) {
+            Ok(held) => tracing::debug!(lock = ?hold.target.name(), held, "renewed"),
+            Err(failure) => hold.retry_renewal(failure, retry_at),
         }
     }
 }

@@ -13,6 +13,7 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::engine::registry::{Registered, Registry};
+use crate::engine::signal::until;
 
 type ReleasesRef = Arc<Registered<Arc<str>, Releases>>;
 
@@ -62,19 +63,8 @@ impl Duties {
         let releases = self.releases.get(name)?;
         let last = releases.tickets.lock().0;
         Some(async move {
-            loop {
-                let finished = releases.finished.notified();
-                if releases
-                    .tickets
-                    .lock()
-                    .1
-                    .first()
-                    .is_none_or(|first| *first > last)
-                {
-                    return;
-                }
-                finished.await;
-            }
+            let are_done = || releases.tickets.lock().1.range(..=last).next().is_none();
+            until(&releases.finished, are_done).await;
         })
     }
 
@@ -99,15 +89,8 @@ impl Drop for Duty {
 /// Work that runs in its caller's future, which is fastest, and moves to a task if that is dropped.
 pub(crate) struct SeenThrough<T: Send + 'static> {
     /// The duty outlasts an output that nobody takes, whose drop may begin a release.
-    work: Option<(BoxFuture<'static, T>, Duty)>,
-    runtime: Handle,
-}
-
-impl<T: Send> SeenThrough<T> {
-    pub(super) fn new(work: BoxFuture<'static, T>, duty: Duty, runtime: Handle) -> Self {
-        let work = Some((work, duty));
-        Self { work, runtime }
-    }
+    pub(super) work: Option<(BoxFuture<'static, T>, Duty)>,
+    pub(super) runtime: Handle,
 }
 
 impl<T: Send> Future for SeenThrough<T> {

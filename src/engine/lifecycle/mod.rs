@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -161,12 +162,9 @@ impl Ledger {
                     outcome = ledger.transport.call(&request, deadline) => outcome,
                 };
                 let failure = match ledger.read(outcome, sent, reader) {
-                    Ok(answer) => {
-                        let is_repeat = is_repeat || answer.is_repeat;
-                        return Ok(Answer {
-                            is_repeat,
-                            ..answer
-                        });
+                    Ok(mut answer) => {
+                        answer.is_repeat |= is_repeat;
+                        return Ok(answer);
                     }
                     Err(failure) => failure,
                 };
@@ -189,33 +187,31 @@ impl Ledger {
     }
 
     /// Sends a request that changes nothing.
-    pub(super) async fn query<T: Send + 'static>(
+    pub(super) fn query<T: Send + 'static>(
         self: &Arc<Self>,
-        name: &str,
         request: Request,
         reader: Reader<T>,
-    ) -> Result<T> {
-        match self
-            .send(request, Purpose::Read(self.transport.deadline()), reader)
-            .await
-        {
-            Ok(answer) => Ok(answer.value),
-            Err(failure) => Err(self.about(name).failed(&failure)),
-        }
+    ) -> impl Future<Output = Result<T, Failure>> + use<T> {
+        let purpose = Purpose::Read(self.transport.deadline());
+        self.send(request, purpose, reader)
+            .map_ok(|answer| answer.value)
     }
 
     /// Sends a request that can be neither resent nor undone.
     pub(super) async fn change(self: &Arc<Self>, name: &str, request: Request) -> Result<Effect> {
-        match self
-            .send(
-                request,
-                Purpose::Write(self.transport.deadline()),
-                Effect::read,
-            )
-            .await
-        {
+        let purpose = Purpose::Write(self.transport.deadline());
+        match self.send(request, purpose, Effect::read).await {
             Ok(answer) => Ok(answer.value),
             Err(failure) => Err(self.about(name).failed_for_good(&failure)),
+        }
+    }
+
+    /// For questions to a server that are not script calls. They end with the client, as a read does.
+    pub(super) async fn while_open<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        tokio::select! {
+            biased;
+            failure = self.closing() => Err(failure),
+            output = work => Ok(output),
         }
     }
 
@@ -270,14 +266,12 @@ impl Ledger {
         reader: Reader<T>,
     ) -> Answered<T> {
         let response = outcome?;
-        let unknown = || {
-            self.failure(
-                FailureKind::Broken,
-                "a script gave a reply of an unknown form",
-            )
+        let Some(value) = reader(&response.reply) else {
+            let cause = "a script gave a reply of an unknown form";
+            return Err(self.failure(FailureKind::Broken, cause));
         };
         Ok(Answer {
-            value: reader(&response.reply).ok_or_else(unknown)?,
+            value,
             sent,
             backing: response.backing,
             is_repeat: response.is_repeat,
@@ -289,7 +283,10 @@ impl Ledger {
         duty: Duty,
         work: impl Future<Output = T> + Send + 'static,
     ) -> SeenThrough<T> {
-        SeenThrough::new(Box::pin(work), duty, self.runtime.clone())
+        SeenThrough {
+            work: Some((Box::pin(work), duty)),
+            runtime: self.runtime.clone(),
+        }
     }
 
     pub(super) async fn releases_finished(

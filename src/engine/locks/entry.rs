@@ -9,7 +9,7 @@ use crate::engine::hold::{Hold, Target, lease};
 use crate::engine::lifecycle::{Duty, Purpose, SeenThrough};
 use crate::engine::wait::{QueueRef, Queues};
 use crate::protocol::{Effect, wrote};
-use crate::transport::{FailureKind, Request};
+use crate::transport::Request;
 use crate::{LossCause, Result};
 
 /// One count of a hold: what a guard owns. Dropping it releases that count in the background.
@@ -71,10 +71,8 @@ impl Entry {
         entry.is_watched = false;
         let reentry = async move {
             let _turn = hold.turn().await;
-            let request = hold
-                .target
-                .primitive
-                .reenter(&hold.field(), hold.count(), entry.ttl());
+            let primitive = &hold.target.primitive;
+            let request = primitive.reenter(&hold.field(), hold.count(), entry.ttl());
             confirm(&hold, request.acknowledged_if(wrote), entry.ttl()).await?;
             entry.set_watched(lease.is_none());
             tracing::debug!(lock = ?hold.target.name(), count = hold.count(), "re-entered");
@@ -99,12 +97,8 @@ impl Entry {
         let hold = self.hold.clone();
         let reentry = Self::another(hold.clone(), self.queues.clone(), self.slot.clone(), lease);
         async move {
-            let entry = reentry.await?;
-            entry.ok_or_else(|| {
-                hold.target
-                    .about()
-                    .lost(LossCause::Released, "it was released before the re-entry")
-            })
+            let (entry, cause) = (reentry.await?, "it was released before the re-entry");
+            entry.ok_or_else(|| hold.target.about().lost(LossCause::Released, cause))
         }
     }
 
@@ -158,10 +152,7 @@ impl Entry {
 
     /// Makes `token` the least that the lock's counter can hold.
     pub(in crate::engine) async fn raise_token(&self, token: u64) -> Result<()> {
-        let request = self
-            .target()
-            .primitive
-            .raise_token(&self.hold.field(), token);
+        let request = self.target().primitive.raise_token(&self.field(), token);
         if let Some(request) = request.filter(|_| self.token() < Some(token)) {
             confirm(&self.hold, request.acknowledged_if(wrote), Duration::ZERO).await?;
             self.hold.raise_token(token);
@@ -188,12 +179,8 @@ impl Entry {
 
     fn begin_release(&mut self) -> SeenThrough<Result<()>> {
         self.has_exited = true;
-        release::begin(
-            &self.hold,
-            self.queues.clone(),
-            self.run.take(),
-            self.is_watched,
-        )
+        let (queues, run) = (self.queues.clone(), self.run.take());
+        release::begin(&self.hold, queues, run, self.is_watched)
     }
 
     pub(super) fn ttl(&self) -> Duration {
@@ -211,28 +198,13 @@ impl Drop for Entry {
 
 /// Sends a request that needs the hold's field and raises its TTL to `lease`.
 async fn confirm(hold: &Arc<Hold>, request: Request, lease: Duration) -> Result<()> {
-    let answered = hold
-        .target
-        .ledger()
-        .send(request, Purpose::Confirm, Effect::read)
-        .await;
-    let is_applied = answered.map(|answer| {
-        let is_applied = answer.value.applied;
-        hold.confirm(answer, lease);
-        is_applied
-    });
-    match is_applied.as_ref().map_err(|failure| failure.kind) {
-        Err(FailureKind::WrongType) => hold.lose(LossCause::Gone),
-        Err(FailureKind::Closed) => hold.lose(LossCause::Closed),
-        _ => {}
-    }
+    let (ledger, about) = (hold.target.ledger(), hold.target.about());
+    let answered = ledger.send(request, Purpose::Confirm, Effect::read).await;
+    let is_applied = hold.confirm(answered, lease);
     hold.check()?;
     match is_applied {
         Ok(true) => Ok(()),
-        Ok(false) => Err(hold
-            .target
-            .about()
-            .lost(LossCause::Released, LossCause::Released)),
-        Err(failure) => Err(hold.target.about().failed(&failure)),
+        Ok(false) => Err(about.lost(LossCause::Released, LossCause::Released)),
+        Err(failure) => Err(about.failed(&failure)),
     }
 }

@@ -16,23 +16,19 @@ impl LockSpec {
     pub(crate) async fn wait_until_free(&self, deadline: &WaitDeadline) -> Result<()> {
         let target = &self.target;
         survey::admit(target)?;
-        let key = LockKey::of(target);
-        let part = format!("observers of {}", key.part.as_deref().unwrap_or_default());
-        let key = LockKey {
-            part: Some(part.into()),
-            ..key
-        };
+        let mut key = LockKey::of(target);
+        key.part = Some(format!("observers of {}", key.part.unwrap_or_default()).into());
         let place = (!deadline.has_ended()).then(|| self.queues.join(key, None));
         let mut observer = Observer { target, mark: None };
-        wait(
+        let freed = wait(
             target.ledger(),
             target.name(),
             place,
             &mut observer,
             deadline,
         )
-        .await
-        .map_err(|error| target.name_own_holder_of_this_side(error))
+        .await;
+        freed.map_err(|error| target.name_own_holder_of_this_side(error))
     }
 }
 
@@ -62,19 +58,13 @@ impl Contender for Observer<'_> {
 
     async fn attempt(&mut self, limits: Limits) -> Result<Attempt<()>> {
         let (target, purpose) = (self.target, Purpose::Read(limits.answer));
-        let found = target
-            .ledger()
-            .send(target.primitive.inspect(), purpose, Holders::read);
-        let Holders { ttl, counts, .. } = match found.await {
-            Ok(answer) => answer.value,
-            Err(failure) => return Ok(Attempt::Failed(failure)),
-        };
-        if counts.iter().any(|(_, count)| count.is_none()) {
-            return Err(survey::not_a_lock(target));
-        }
-        Ok(match counts.is_empty() {
-            true => Attempt::Won(()),
-            false => Attempt::Refused(ttl),
-        })
+        let request = target.primitive.inspect();
+        Ok(
+            match target.ledger().send(request, purpose, Holders::read).await {
+                Ok(found) if found.value.holders.is_empty() => Attempt::Won(()),
+                Ok(found) => Attempt::Refused(found.value.ttl),
+                Err(failure) => Attempt::Failed(failure),
+            },
+        )
     }
 }

@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use crate::engine::hold::{Hold, Target};
 use crate::engine::registry::{Registered, Registry};
+use crate::engine::signal::until;
 use crate::engine::wait::LockKey;
 
 /// A lock, with the id of its client.
@@ -43,10 +44,8 @@ impl OwnerSlots {
             kind: above.label,
             ..LockKey::of(target)
         });
-        (
-            self.at(target, LockKey::of(target)),
-            above.map(|key| self.at(target, key)),
-        )
+        let at = |key| self.at(target, key);
+        (at(LockKey::of(target)), above.map(at))
     }
 }
 
@@ -63,12 +62,6 @@ impl OwnerSlot {
     }
 
     pub(in crate::engine) async fn filled(&self) {
-        loop {
-            let granted = self.granted.notified();
-            if self.hold().is_some() {
-                return;
-            }
-            granted.await;
-        }
+        until(&self.granted, || self.hold().is_some()).await;
     }
 }

@@ -4,14 +4,12 @@ use std::slice::from_mut;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use tokio::time::Instant;
 
 use crate::engine::hold::Target;
 use crate::engine::lifecycle::Ledger;
-use crate::protocol::any::{self, AnyHolders};
-use crate::protocol::{Holders, Queueing, waiters};
-use crate::transport::{Failure, FailureKind, Outcome, Request, Scan, client_names};
-use crate::{Error, Holder, LockStatus, Result};
+use crate::protocol::{Holders, Queueing, any, waiters};
+use crate::transport::{Failure, FailureKind, Request, Scan, client_names};
+use crate::{Error, LockStatus, Result};
 
 /// How many locks have their waiters read at once, which one call may do for all of them.
 const WAITERS_PAGE: usize = 32;
@@ -28,53 +26,26 @@ pub(super) fn admit(target: &Target) -> Result<()> {
 
 pub(crate) async fn inspect(target: &Target) -> Result<LockStatus> {
     admit(target)?;
-    let found = target
-        .ledger()
-        .query(target.name(), target.primitive.inspect(), Holders::read);
-    let Holders { ttl, counts } = found.await?;
-    let access = target.kind().access;
-    let holders = counts.into_iter().map(|(owner, count)| {
-        Some(Holder {
-            owner,
-            count: count?,
-            access,
-            client_name: None,
-        })
-    });
-    let Some(holders) = holders.collect() else {
-        return Err(not_a_lock(target));
-    };
-    let mut status = LockStatus::new(target.name(), ttl, holders);
-    let is_fair = target.kind().queueing == Queueing::InRedis;
-    add_parties(target.ledger(), from_mut(&mut status), is_fair).await;
-    Ok(status)
-}
-
-pub(super) fn not_a_lock(target: &Target) -> Error {
-    target
-        .about()
-        .invalid("the key holds data that is not a lock's")
+    let (request, queueing) = (target.primitive.inspect(), target.kind().queueing);
+    status(
+        target.ledger(),
+        target.name(),
+        request,
+        queueing == Queueing::InRedis,
+    )
+    .await
 }
 
 pub(crate) async fn force_unlock(target: &Target) -> Result<bool> {
     admit(target)?;
-    force(
-        target.ledger(),
-        target.name(),
-        target.primitive.force_unlock(),
-    )
-    .await
+    let request = target.primitive.force_unlock();
+    force(target.ledger(), target.name(), request).await
 }
 
 /// For a lock whose kind is not known, as are those below.
 pub(crate) async fn inspect_key(ledger: &Arc<Ledger>, key: &str) -> Result<LockStatus> {
     ledger.admit(key, || None)?;
-    let holds = ledger
-        .query(key, any::inspect(key), AnyHolders::read)
-        .await?;
-    let mut status = LockStatus::new(key, holds.ttl, holds.holders);
-    add_parties(ledger, from_mut(&mut status), true).await;
-    Ok(status)
+    status(ledger, key, any::inspect(key), true).await
 }
 
 pub(crate) async fn force_unlock_key(ledger: &Arc<Ledger>, key: &str) -> Result<bool> {
@@ -82,32 +53,23 @@ pub(crate) async fn force_unlock_key(ledger: &Arc<Ledger>, key: &str) -> Result<
     force(ledger, key, any::force_unlock(key)).await
 }
 
-pub(crate) async fn find_locks(ledger: &Ledger, pattern: &str) -> Result<Vec<LockStatus>> {
+pub(crate) async fn find_locks(ledger: &Arc<Ledger>, pattern: &str) -> Result<Vec<LockStatus>> {
     ledger.admit(pattern, || None)?;
-    tokio::select! {
-        biased;
-        _ = ledger.closing() => Err(ledger.about(pattern).closed()),
-        found = scan(ledger, pattern) => found,
-    }
+    let found = ledger.while_open(scan(ledger, pattern)).await;
+    found.map_err(|_| ledger.about(pattern).closed())?
 }
 
-async fn scan(ledger: &Ledger, pattern: &str) -> Result<Vec<LockStatus>> {
+async fn scan(ledger: &Arc<Ledger>, pattern: &str) -> Result<Vec<LockStatus>> {
     let scan = Scan::of_hashes(&ledger.transport, pattern).await;
     let mut scan = scan.map_err(Error::redis)?;
     let mut found = Vec::new();
     while let Some(names) = scan.next_page().await.map_err(Error::redis)? {
-        let requests = names.iter().map(|name| any::inspect(name)).collect();
-        let outcomes = ledger
-            .transport
-            .call_all(requests, ledger.transport.deadline());
-        for (name, outcome) in names.into_iter().zip(join_all(outcomes).await) {
-            match ledger
-                .read(outcome, Instant::now(), AnyHolders::read)
-                .map(|answer| answer.value)
-            {
-                Ok(holds) => found.push(LockStatus::new(&name, holds.ttl, holds.holders)),
+        let inspect = |name: &String| ledger.query(any::inspect(name), Holders::read);
+        for (name, answer) in names.iter().zip(join_all(names.iter().map(inspect)).await) {
+            match answer {
+                Ok(Holders { ttl, holders }) => found.push(LockStatus::new(name, ttl, holders)),
                 Err(failure) if failure.kind == FailureKind::WrongType => {}
-                Err(failure) => return Err(ledger.about(&name).failed(&failure)),
+                Err(failure) => return Err(ledger.about(name).failed(&failure)),
             }
         }
     }
@@ -118,48 +80,45 @@ async fn scan(ledger: &Ledger, pattern: &str) -> Result<Vec<LockStatus>> {
     Ok(found)
 }
 
+async fn status(
+    ledger: &Arc<Ledger>,
+    key: &str,
+    inspect: Request,
+    may_be_fair: bool,
+) -> Result<LockStatus> {
+    let found = ledger.query(inspect, Holders::read).await;
+    let Holders { ttl, holders } = found.map_err(|failure| ledger.about(key).failed(&failure))?;
+    let mut status = LockStatus::new(key, ttl, holders);
+    add_parties(ledger, from_mut(&mut status), may_be_fair).await;
+    Ok(status)
+}
+
 /// Adds the waiters and the clients' names, as far as the servers tell them.
-async fn add_parties(ledger: &Ledger, locks: &mut [LockStatus], may_be_fair: bool) {
-    let transport = &ledger.transport;
-    let added = async {
-        let mut deadline = transport.deadline();
-        for page in locks.chunks_mut(WAITERS_PAGE) {
-            deadline = transport.deadline();
-            let requests = page
-                .iter()
-                .map(|lock| waiters::inspect(&lock.key, may_be_fair));
-            let outcomes = join_all(transport.call_all(requests.collect(), deadline)).await;
-            let has_answer =
-                |outcome: &Outcome| !outcome.as_ref().is_err_and(Failure::is_transient);
-            if !outcomes.iter().any(has_answer) {
-                return;
-            }
-            for (lock, outcome) in page.iter_mut().zip(outcomes) {
-                lock.waiters = outcome
-                    .ok()
-                    .and_then(|response| waiters::read(&response.reply));
-            }
+async fn add_parties(ledger: &Arc<Ledger>, locks: &mut [LockStatus], may_be_fair: bool) {
+    let mut deadline = ledger.transport.deadline();
+    for page in locks.chunks_mut(WAITERS_PAGE) {
+        deadline = ledger.transport.deadline();
+        let requests = page
+            .iter()
+            .map(|lock| waiters::inspect(&lock.key, may_be_fair));
+        let answers = join_all(requests.map(|request| ledger.query(request, waiters::read))).await;
+        let is_silent = |answer: &Result<_, _>| answer.as_ref().is_err_and(Failure::is_transient);
+        if answers.iter().all(is_silent) {
+            return;
         }
-        let has_parties = |lock: &&LockStatus| {
-            lock.is_locked()
-                || lock
-                    .waiters
-                    .as_ref()
-                    .is_some_and(|all| all.queue_length > 0)
-        };
-        let keys = Vec::from_iter(locks.iter().filter(has_parties).map(|lock| &*lock.key));
-        let names = client_names::look_up(transport, &keys, deadline).await;
-        for (owner, name) in locks.iter_mut().flat_map(LockStatus::parties) {
-            *name = owner
-                .split_once(':')
-                .and_then(|(id, _)| names.get(id))
-                .cloned();
+        for (lock, answer) in page.iter_mut().zip(answers) {
+            lock.waiters = answer.ok();
         }
+    }
+    let has_parties = |lock: &&LockStatus| {
+        lock.is_locked() || lock.waiters.iter().any(|all| all.queue_length > 0)
     };
-    tokio::select! {
-        biased;
-        _ = ledger.closing() => {}
-        () = added => {}
+    let keys = Vec::from_iter(locks.iter().filter(has_parties).map(|lock| &*lock.key));
+    let look_up = client_names::look_up(&ledger.transport, &keys, deadline);
+    let names = ledger.while_open(look_up).await.unwrap_or_default();
+    for (owner, name) in locks.iter_mut().flat_map(LockStatus::parties) {
+        let id = owner.split_once(':').map(|(id, _)| id);
+        *name = id.and_then(|id| names.get(id)).cloned();
     }
 }
 

@@ -4,11 +4,12 @@
 mod model;
 mod repair;
 
-use std::any::Any;
+use std::mem::take;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
@@ -60,15 +61,12 @@ impl MultiEntry {
         slot: Option<OwnerSlotRef>,
         origin: Origin,
     ) -> Result<Self> {
-        let taken_until = members
-            .first()
-            .minimum_hold
-            .map(|minimum| Instant::now() + minimum);
+        let minimum_hold = members.first().minimum_hold;
+        let taken_until = minimum_hold.map(|minimum| Instant::now() + minimum);
         let token = entries.iter().flatten().filter_map(Entry::token).max();
-        let standing = |entry: &Option<Entry>| {
-            entry
-                .as_ref()
-                .map_or(Standing::Vacant, |_| Standing::Counted)
+        let standing = |entry: &Option<Entry>| match entry {
+            Some(_) => Standing::Counted,
+            None => Standing::Vacant,
         };
         let standings = entries.iter().map(standing).collect();
         let state = Mutex::new(State {
@@ -93,12 +91,11 @@ impl MultiEntry {
             member.hold.note_origin(entry.0.origin.clone());
             member.hand_out(taken_until);
         }
-        let part: Weak<dyn Any + Send + Sync> = Arc::<MultiHold>::downgrade(&entry.0);
-        entry
-            .0
-            .slot
-            .as_ref()
-            .inspect(|slot| slot.parts.lock().push(part));
+        if let Some(slot) = &entry.0.slot {
+            slot.parts
+                .lock()
+                .push(Arc::<MultiHold>::downgrade(&entry.0));
+        }
         repair::supervise(&entry.0);
         Ok(entry)
     }
@@ -140,12 +137,8 @@ impl MultiEntry {
     }
 
     pub(crate) fn extend(&self, lease: Duration) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            self.0
-                .ask_counted(|entry| entry.extend(lease))
-                .await
-                .map(drop)
-        })
+        let extended = self.0.ask_counted(move |entry| entry.extend(lease));
+        Box::pin(extended.map_ok(drop))
     }
 
     pub(crate) fn release(self) -> BoxFuture<'static, Result<()>> {
@@ -153,33 +146,20 @@ impl MultiEntry {
     }
 
     async fn release_members(self) -> Result<()> {
-        let hold = &self.0;
         let verdict = self.check();
-        let (entries, standings) = hold.end();
-        let releases = entries
-            .into_iter()
-            .map(|entry| entry.map(Entry::release))
-            .collect();
-        let keeps =
-            |answers: &Answers<()>| hold.keeps(&standings, |member| answers.succeeded(member));
-        let answers = gather(releases, RELEASE_GRACE, |answers| {
-            verdict.is_err() || keeps(answers)
-        })
-        .await;
+        let (entries, standings) = self.0.end();
+        let releases = entries.into_iter().map(|entry| entry.map(Entry::release));
+        let is_decided =
+            |answers: &Answers<()>| verdict.is_err() || self.0.is_enough(&standings, answers);
+        let answers = gather(releases.collect(), RELEASE_GRACE, is_decided).await;
         verdict?;
-        if keeps(&answers) {
-            Ok(())
-        } else {
-            Err(hold.shortfall(&standings, &answers))
-        }
+        self.0.judge(&standings, &answers)
     }
 
     pub(crate) fn leave_to_expire(self) {
-        let (entries, _) = self.0.end();
-        entries
-            .into_iter()
-            .flatten()
-            .for_each(Entry::leave_to_expire);
+        for entry in self.0.end().0.into_iter().flatten() {
+            entry.leave_to_expire();
+        }
     }
 }
 
@@ -199,45 +179,29 @@ impl MultiHold {
         if state.entries.is_empty() {
             return Err(self.members.lost(LossCause::Released, LossCause::Released));
         }
-        let losses: Vec<_> = state
-            .entries
-            .iter()
-            .map(|entry| entry.as_ref().and_then(|entry| entry.hold.loss()))
-            .collect();
-        if losses.iter().all(Option::is_none) {
+        let loss_of = |entry: &Option<Entry>| entry.as_ref()?.hold.loss();
+        let losses = Vec::from_iter(state.entries.iter().map(loss_of));
+        let mut lost = state.entries.iter().zip(&losses);
+        let Some((Some(first), Some(kind))) = lost.find(|(_, loss)| loss.is_some()) else {
             return Ok(state);
-        }
+        };
 
         let is_closed = losses.contains(&Some(LossCause::Closed));
         if is_closed || !self.keeps(&state.standings, |member| losses[member].is_none()) {
-            let cause = state
-                .entries
-                .iter()
-                .flatten()
-                .find_map(|entry| entry.check().err());
-            let (kind, why) = match losses.iter().flatten().next() {
-                Some(kind) if !is_closed => (*kind, "too few of its masters still have it"),
-                _ => (LossCause::Closed, "a member's client was closed"),
+            let cause = first.hold.error(*kind);
+            let (kind, why) = match is_closed {
+                true => (LossCause::Closed, "a member's client was closed"),
+                false => (*kind, "too few of its masters still have it"),
             };
-            let loss = self.members.lost(
-                kind,
-                format_args!(
-                    "{why} ({})",
-                    cause.map(|cause| cause.to_string()).unwrap_or_default()
-                ),
-            );
-            let Origin { caller, span } = &self.origin;
-            log_in(
-                Some(span),
-                || tracing::warn!(%loss, taken_at = %caller, "lost a MultiLock"),
-            );
+            let loss = self.members.lost(kind, format_args!("{why} ({cause})"));
+            let (Origin { caller, span }, news) = (self.origin.clone(), loss.clone());
+            let log = move || tracing::warn!(loss = %news, taken_at = %caller, "lost a MultiLock");
+            log_in(Some(span), first.target().ledger(), log);
             meter::count_loss(meter::MULTI_LOCK, "too_few_members");
             // The work may still be running, so the members are kept until the guard goes.
-            state
-                .entries
-                .iter_mut()
-                .flatten()
-                .for_each(|entry| entry.set_watched(false));
+            for entry in state.entries.iter_mut().flatten() {
+                entry.set_watched(false);
+            }
             self.ended.cancel();
             return Err(state.loss.insert(loss).clone());
         }
@@ -258,13 +222,8 @@ impl MultiHold {
         let lease = members.first().admit()?;
         let entries = self.ask_counted(|entry| entry.reenter_with(lease)).await?;
         let entries = entries.0.into_iter().map(|answer| answer?.ok()).collect();
-        MultiEntry::new(
-            members,
-            self.owner.clone(),
-            entries,
-            self.slot.clone(),
-            self.origin.clone(),
-        )
+        let (owner, slot) = (self.owner.clone(), self.slot.clone());
+        MultiEntry::new(members, owner, entries, slot, self.origin.clone())
     }
 
     /// Asks the members that count, and succeeds if enough of them do.
@@ -274,60 +233,56 @@ impl MultiHold {
     {
         let (requests, standings) = {
             let state = self.assess()?;
-            let counted = |member: usize| {
-                state.entries[member]
-                    .as_ref()
-                    .filter(|_| state.standings[member] == Standing::Counted)
+            let ask = |(entry, standing): (&Option<Entry>, &Standing)| match standing {
+                Standing::Counted => entry.as_ref().map(&request),
+                _ => None,
             };
-            let requests = (0..state.entries.len()).map(|member| counted(member).map(&request));
+            let requests = state.entries.iter().zip(&state.standings).map(ask);
             (requests.collect(), state.standings.clone())
         };
-        let keeps =
-            |answers: &Answers<T>| self.keeps(&standings, |member| answers.succeeded(member));
-        let answers = gather(requests, GRACE, keeps).await;
+        let answers = gather(requests, GRACE, |answers| {
+            self.is_enough(&standings, answers)
+        })
+        .await;
         drop(self.assess()?);
-        if keeps(&answers) {
-            Ok(answers)
-        } else {
-            Err(self.shortfall(&standings, &answers))
-        }
+        self.judge(&standings, &answers).map(|()| answers)
+    }
+
+    fn is_enough<T>(&self, standings: &[Standing], answers: &Answers<T>) -> bool {
+        self.keeps(standings, |member| answers.succeeded(member))
     }
 
     fn keeps(&self, standings: &[Standing], held: impl Fn(usize) -> bool) -> bool {
-        self.members
-            .quorum
-            .keeps(|member| standings[member] == Standing::Counted && held(member))
+        let counts = |member: usize| standings[member] == Standing::Counted && held(member);
+        self.members.quorum.keeps(counts)
     }
 
-    /// A loss if the members that are gone are by themselves too many, and otherwise a failure.
-    fn shortfall<T>(&self, standings: &[Standing], answers: &Answers<T>) -> Error {
-        let is_gone = |member: usize| matches!(answers.error(member), Some(Error::Lost { .. }));
-        let failure = answers
-            .errors()
-            .find(|error| !matches!(error, Error::Lost { .. }));
-        match failure.filter(|_| self.keeps(standings, |member| !is_gone(member))) {
-            Some(failure) => failure.clone(),
-            None => {
-                let kind = answers.errors().find_map(Error::loss_cause);
-                self.members.lost(
-                    kind.unwrap_or(LossCause::Gone),
-                    "too few of its masters still had it",
-                )
-            }
+    /// Too few answers are a loss if the members that are gone are by themselves too many, and otherwise
+    /// a failure.
+    fn judge<T>(&self, standings: &[Standing], answers: &Answers<T>) -> Result<()> {
+        if self.is_enough(standings, answers) {
+            return Ok(());
         }
+        let is_loss = |error: &Error| matches!(error, Error::Lost { .. });
+        if self.keeps(standings, |member| {
+            !answers.error(member).is_some_and(is_loss)
+        }) && let Some(failure) = answers.errors().find(|error| !is_loss(error))
+        {
+            return Err(failure.clone());
+        }
+        let kind = answers.errors().find_map(Error::loss_cause);
+        let cause = "too few of its masters still had it";
+        Err(self.members.lost(kind.unwrap_or(LossCause::Gone), cause))
     }
 
     /// Takes the entries out for good.
     fn end(self: &Arc<Self>) -> (Vec<Option<Entry>>, Vec<Standing>) {
-        let is_other = |part: &Weak<_>| !std::ptr::addr_eq(part.as_ptr(), Arc::as_ptr(self));
-        self.slot
-            .as_ref()
-            .inspect(|slot| slot.parts.lock().retain(is_other));
+        if let Some(slot) = &self.slot {
+            let is_other = |part: &Weak<_>| !std::ptr::addr_eq(part.as_ptr(), Arc::as_ptr(self));
+            slot.parts.lock().retain(is_other);
+        }
         let mut state = self.state.lock();
-        let ended = (
-            std::mem::take(&mut state.entries),
-            std::mem::take(&mut state.standings),
-        );
+        let ended = (take(&mut state.entries), take(&mut state.standings));
         drop(state);
         self.ended.cancel();
         ended

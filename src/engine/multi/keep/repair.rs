@@ -17,61 +17,37 @@ use crate::engine::wait::WaitDeadline;
 use crate::transport::Backoff;
 
 pub(super) fn supervise(hold: &Arc<MultiHold>) {
-    let first = hold.members.first();
-    let settings = || {
-        hold.members
-            .specs
-            .iter()
-            .map(|spec| spec.target.holds.settings)
-    };
-    let period = settings()
-        .map(|own| own.watchdog_timeout / 3)
-        .min()
-        .unwrap_or_default();
-    let renew_until = settings()
-        .filter_map(|own| Instant::now().checked_add(own.renewal_cap?))
-        .min();
-    let is_watched = first.lease.is_none();
-
     // If this task dies with its runtime, nobody would be told of a loss.
-    let (hold, ended) = (hold.clone(), hold.ended.clone().drop_guard());
-    first.target.ledger().runtime.spawn(async move {
+    let (runtime, ended) = (
+        &hold.members.first().target.ledger().runtime,
+        hold.ended.clone(),
+    );
+    let (hold, ended, granted) = (hold.clone(), ended.drop_guard(), Instant::now());
+    runtime.spawn(async move {
         let _ended = ended;
         tokio::select! {
             biased;
             () = hold.ended.cancelled() => {}
             _ = notice_losses(&hold) => {}
-            _ = repair(&hold, period, renew_until), if is_watched => {}
+            _ = repair(&hold, granted), if hold.members.first().lease.is_none() => {}
         }
     });
 }
 
 /// Has the client's own thread notice a loss too, since the caller's runtime may get no turn.
 pub(super) fn signal_loss(hold: &Arc<MultiHold>) {
-    let (keeper, hold) = (
-        hold.members.first().target.ledger().transport.keeper(),
-        hold.clone(),
-    );
-    keeper.spawn(
-        hold.ended
-            .clone()
-            .run_until_cancelled_owned(async move { notice_losses(&hold).await }),
-    );
+    let keeper = hold.members.first().target.ledger().transport.keeper();
+    let (hold, ended) = (hold.clone(), hold.ended.clone());
+    keeper.spawn(ended.run_until_cancelled_owned(async move { notice_losses(&hold).await }));
 }
 
 /// Returns when the MultiLock is lost.
 async fn notice_losses(hold: &MultiHold) -> Result<()> {
     loop {
         let changed = hold.changed.notified();
-        let signals: Vec<_> = hold
-            .assess()?
-            .entries
-            .iter()
-            .flatten()
-            .map(Entry::ended)
-            .collect();
-        let mut losses: FuturesUnordered<_> =
-            signals.iter().map(|signal| signal.cancelled()).collect();
+        let lost = |entry: &Entry| entry.ended().cancelled_owned();
+        let mut losses =
+            FuturesUnordered::from_iter(hold.assess()?.entries.iter().flatten().map(lost));
         tokio::select! {
             biased;
             _ = losses.next() => {}
@@ -80,13 +56,21 @@ async fn notice_losses(hold: &MultiHold) -> Result<()> {
     }
 }
 
-async fn repair(hold: &MultiHold, period: Duration, renew_until: Option<Instant>) -> Result<()> {
+async fn repair(hold: &MultiHold, granted: Instant) -> Result<()> {
+    let (mut period, mut cap) = (Duration::MAX, Duration::MAX);
+    for spec in &hold.members.specs {
+        let settings = spec.target.holds.settings;
+        period = period.min(settings.watchdog_timeout / 3);
+        cap = cap.min(settings.renewal_cap.unwrap_or(cap));
+    }
+    let renew_until = granted.checked_add(cap);
     // Starting slowly spares a short hold the cost of a member that it was granted without.
     let first_pace = Backoff::new(period / 16, period);
     let mut pace = first_pace.clone();
+    let is_counted = |standing: &Standing| *standing == Standing::Counted;
     loop {
         let changed = hold.changed.notified();
-        if is_whole(hold)? {
+        if hold.assess()?.standings.iter().all(is_counted) {
             changed.await;
             pace = first_pace.clone();
             continue;
@@ -95,11 +79,8 @@ async fn repair(hold: &MultiHold, period: Duration, renew_until: Option<Instant>
         if renew_until.is_some_and(|cap| Instant::now() > cap) {
             return pending().await;
         }
-        let vacant = confirm(hold).await?;
-        let mut retakes: FuturesUnordered<_> = vacant
-            .into_iter()
-            .map(|member| retake(hold, member, period, renew_until))
-            .collect();
+        let retake = |member| retake(hold, member, period, renew_until);
+        let mut retakes = FuturesUnordered::from_iter(confirm(hold).await?.into_iter().map(retake));
         while let Some(is_retaken) = retakes.next().await {
             if is_retaken {
                 pace = first_pace.clone();
@@ -108,27 +89,13 @@ async fn repair(hold: &MultiHold, period: Duration, renew_until: Option<Instant>
     }
 }
 
-fn is_whole(hold: &MultiHold) -> Result<bool> {
-    Ok(hold
-        .assess()?
-        .standings
-        .iter()
-        .all(|standing| *standing == Standing::Counted))
-}
-
 /// One round of confirmations. Gives the members that may now be taken again.
 async fn confirm(hold: &MultiHold) -> Result<Vec<usize>> {
     let before = hold.assess()?.standings.clone();
     let answers = hold.ask_counted(Entry::refresh).await;
-    let confirmed = |member: usize| {
-        answers
-            .as_ref()
-            .is_ok_and(|answers| answers.succeeded(member))
-    };
-    Ok(hold
-        .members
-        .quorum
-        .settle(&before, confirmed, &mut hold.assess()?.standings))
+    let confirmed = |member| answers.iter().any(|answers| answers.succeeded(member));
+    let quorum = &hold.members.quorum;
+    Ok(quorum.settle(&before, confirmed, &mut hold.assess()?.standings))
 }
 
 async fn retake(
@@ -142,16 +109,14 @@ async fn retake(
         ..hold.members.specs[member].clone()
     };
     let take = async {
-        let entry = spec
-            .acquire_member(AfterLoss::StartAnew, &WaitDeadline::of(Duration::ZERO))
-            .await
-            .ok()?;
+        let at_once = WaitDeadline::of(Duration::ZERO);
+        let entry = spec.acquire_member(AfterLoss::StartAnew, &at_once).await?;
         if let Some(token) = hold.token {
-            entry.raise_token(token).await.ok()?;
+            entry.raise_token(token).await?;
         }
-        Some(entry)
+        Result::<_>::Ok(entry)
     };
-    let Ok(Some(mut entry)) = timeout(limit, take).await else {
+    let Ok(Ok(mut entry)) = timeout(limit, take).await else {
         return false;
     };
     renew_until.inspect(|cap| entry.hold.renew_no_longer_than(*cap));
