@@ -2,7 +2,7 @@
 //!
 //! | Folder | Its job |
 //! |---|---|
-//! | `lifecycle` | Sends every request, and keeps the ledger of what `close` must wait for |
+//! | `lifecycle` | Sends the requests, and keeps the ledger of what `close` must wait for |
 //! | `health` | Asks every master whether it would grant a lock |
 //! | `hold` | One field in Redis, from the request for it to its end: counts, deadline, renewal, loss |
 //! | `wait` | The wait loop, and the queue of a client's waiters for one name |

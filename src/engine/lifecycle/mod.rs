@@ -1,6 +1,7 @@
 //! The ledger of a client's requests. Cancellation, undo and `close` are these four rules about it.
 //!
-//! 1. Every request leaves through [`Ledger::send`]. After `close`, only a release does.
+//! 1. Every request leaves through [`Ledger::send`], but for the watchdog's renewals and the later tries
+//!    of a release. After `close`, only a release does.
 //! 2. Whatever may yet change Redis has a [`Duty`] in the ledger, and `close` waits until there is
 //!    none. Whoever passes a duty on keeps it until the next has one.
 //! 3. Work that changes Redis is [seen through](Ledger::see_through) even if its caller goes. What it
