@@ -104,7 +104,7 @@ impl MultiLock {
     /// # Errors
     ///
     /// As for [`try_lock_for`](Self::try_lock_for), and [`Lost`](crate::Error::Lost) if `work` was
-    /// dropped. An error means that `work` has not finished.
+    /// dropped. An error means that `work` has not finished, but what it did before a loss stays done.
     ///
     /// # Cancel safety
     ///

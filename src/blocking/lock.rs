@@ -50,17 +50,22 @@ macro_rules! acquires {
         /// Waits for the lock for `wait`, calls `work` on this thread, and releases the lock, after a
         /// panic too.
         ///
-        /// **Nothing stops `work` if the lock is lost**, and its output is returned all the same. It must
-        /// call [`Guard::check`] before each step that needs the lock.
+        /// **Nothing stops `work` if the lock is lost**, so it must call [`Guard::check`] before each
+        /// step that needs the lock. A release that fails is logged and retried, and is no error.
         ///
         /// # Errors
         ///
-        /// As for [`try_lock_for`](Self::try_lock_for). An error means that `work` was not called.
+        /// As for [`try_lock_for`](Self::try_lock_for), in which case `work` was not called.
+        ///
+        /// [`Lost`](crate::Error::Lost) if `check` fails once `work` has returned. **The work may then
+        /// have been done**, beside another holder's, so do not simply repeat it. Its output is dropped:
+        /// to keep that, use [`lock`](Self::lock) and [`Guard::unlock`].
         #[track_caller]
         pub fn try_run_for<T>(&self, wait: Duration, work: impl FnOnce(&Guard) -> T) -> Result<T> {
             let guard = self.try_lock_for(wait)?;
             guard.check()?;
-            Ok(work(&guard))
+            let output = work(&guard);
+            guard.check().map(|()| output)
         }
     };
 }
@@ -115,6 +120,13 @@ impl Lock {
 }
 
 /// A lock for any number of readers or for one writer: the blocking [`crate::RwLock`].
+///
+/// ```no_run
+/// # fn example(client: redisson_locks::blocking::Client) -> redisson_locks::Result<()> {
+/// let reading = client.rw_lock("prices").reader().lock()?;
+/// reading.unlock()?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 #[must_use = "a handle locks nothing until it is asked to"]
 pub struct RwLock(pub(super) crate::RwLock);

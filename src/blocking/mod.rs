@@ -21,7 +21,7 @@
 //! Each method has the errors and the time bound of its async namesake. Two things differ:
 //!
 //! - **Nothing can stop a thread**, so there is no `run_until_lost`. Call [`Guard::check`] before each
-//!   step that needs the lock.
+//!   step that needs the lock. [`Lock::run`] reports a loss only when its closure has returned.
 //! - **Dropping a guard or a permit waits for the release**, as `unlock` does, so a process can exit
 //!   right after it.
 //!

@@ -106,6 +106,21 @@ async fn the_terms_of_a_handle_and_the_calls_of_a_guard_reach_redis() {
 }
 
 #[tokio::test]
+async fn run_does_not_call_work_a_success_that_has_outlasted_its_lock() {
+    let site = Site::new().await;
+    without_runtime(|| {
+        let lock = connect(site.direct()).mutex("a");
+        let mut was_called = false;
+        let outcome = lock.run(|guard| {
+            was_called = lock.force_unlock().unwrap();
+            assert_fails!(guard.extend(LONG), Lost);
+        });
+        assert_fails!(outcome, Lost);
+        assert!(was_called);
+    });
+}
+
+#[tokio::test]
 async fn semaphores_and_the_latch_work_without_a_runtime() {
     let site = Site::new().await;
     without_runtime(|| {
