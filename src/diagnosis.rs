@@ -10,6 +10,7 @@ pub use crate::transport::diagnosis::{Deployment, Server, Shard, Supervised, Sup
 use crate::{Client, Error, Result};
 
 /// What a waiter makes of a release.
+#[derive(Debug)]
 pub enum Hearing {
     Woken,
     CannotSubscribe,

@@ -52,6 +52,9 @@
 //! | `test-util` | `test_util::Server`, an in-memory server for unit tests |
 //! | `cli` | The command `rlock` |
 
+#![warn(missing_debug_implementations, unnameable_types)]
+#![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
+
 pub mod blocking;
 mod builder;
 mod client;

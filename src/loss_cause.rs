@@ -52,7 +52,7 @@ impl LossCause {
 
 impl fmt::Display for LossCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+        f.pad(match self {
             Self::LeaseEnded => "its lease ended",
             Self::RenewalFailed => "no renewal was confirmed before its lease ended",
             Self::RenewalCapped => "it reached the cap on renewal, and its last lease ended",

@@ -21,17 +21,17 @@ macro_rules! settings {
 }
 
 /// The settings of a blocking [`Client`]. Any [`crate::ClientBuilder`] converts into one, such as that
-/// from Redisson's configuration or from the in-memory server.
+/// of a Spring application or of the in-memory server.
 ///
 /// ```no_run
 /// # use std::time::Duration;
-/// # fn example(from_yaml: redisson_locks::ClientBuilder) -> redisson_locks::Result<()> {
+/// # fn example(from_spring: redisson_locks::ClientBuilder) -> redisson_locks::Result<()> {
 /// use redisson_locks::blocking::{Client, ClientBuilder};
 ///
 /// let client = Client::builder("redis://127.0.0.1:6379")
 ///     .renewal_cap(Duration::from_secs(600))
 ///     .connect()?;
-/// let client = ClientBuilder::from(from_yaml).connect()?;
+/// let client = ClientBuilder::from(from_spring).connect()?;
 /// # Ok(()) }
 /// ```
 #[derive(Debug, Clone)]
@@ -41,6 +41,43 @@ pub struct ClientBuilder(crate::ClientBuilder);
 impl From<crate::ClientBuilder> for ClientBuilder {
     fn from(builder: crate::ClientBuilder) -> Self {
         Self(builder)
+    }
+}
+
+#[cfg(feature = "redisson-config")]
+impl ClientBuilder {
+    /// Begins a client from a Redisson YAML file, or from a Spring Boot application's file or folder. It
+    /// needs the feature `redisson-config`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`crate::ClientBuilder::from_redisson_file`].
+    pub fn from_redisson_file(path: impl AsRef<std::path::Path>) -> Result<Self> {
+        crate::ClientBuilder::from_redisson_file(path).map(Self)
+    }
+
+    /// Like [`from_redisson_file`](Self::from_redisson_file), for the text of such a file.
+    ///
+    /// ```
+    /// use redisson_locks::blocking::ClientBuilder;
+    ///
+    /// let yaml = "singleServerConfig: {address: 'redis://127.0.0.1:6379', database: 2}";
+    /// let builder = ClientBuilder::from_redisson_yaml(yaml)?;
+    /// let decisions = &builder.config_report().decisions;
+    /// assert!(decisions.iter().any(|it| it.setting == "database" && it.value == "2"));
+    /// # Ok::<(), redisson_locks::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`crate::ClientBuilder::from_redisson_file`].
+    pub fn from_redisson_yaml(yaml: &str) -> Result<Self> {
+        crate::ClientBuilder::from_redisson_yaml(yaml).map(Self)
+    }
+
+    /// What the configuration file decided. See [`crate::ClientBuilder::config_report`].
+    pub fn config_report(&self) -> &crate::ConfigReport {
+        self.0.config_report()
     }
 }
 

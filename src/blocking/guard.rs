@@ -60,10 +60,11 @@ impl Guard {
 
     /// Blocks until the hold is lost. [`check`](Self::check) then gives the cause.
     pub fn lost(&self) {
-        self.lost_within(Duration::MAX);
+        sleep_until_cancelled(self.cancellation_token(), Duration::MAX);
     }
 
     /// Blocks until the hold is lost, but for `wait` at most, and says whether it is.
+    #[must_use = "it also returns while the lock is still held"]
     pub fn lost_within(&self, wait: Duration) -> bool {
         sleep_until_cancelled(self.cancellation_token(), wait);
         self.check().is_err()

@@ -70,10 +70,11 @@ impl ExpirablePermit {
 
     /// Blocks until the permits are lost.
     pub fn lost(&self) {
-        self.lost_within(Duration::MAX);
+        sleep_until_cancelled(self.cancellation_token(), Duration::MAX);
     }
 
     /// Blocks until the permits are lost, but for `wait` at most, and says whether they are.
+    #[must_use = "it also returns while the permits are still held"]
     pub fn lost_within(&self, wait: Duration) -> bool {
         sleep_until_cancelled(self.cancellation_token(), wait);
         self.check().is_err()

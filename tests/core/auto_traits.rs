@@ -26,6 +26,11 @@ const _: () = {
     is_shareable::<(HeldLock, LossCause, Health, Waiters, Waiter)>();
     is_shareable::<(blocking::Guard, blocking::Permit, blocking::ExpirablePermit)>();
     is_shareable::<(blocking::Client, blocking::Lock, blocking::MultiLock)>();
+    is_shareable::<(blocking::ClientBuilder, blocking::RwLock)>();
+    is_shareable::<(blocking::Semaphore, blocking::ExpirableSemaphore)>();
+    is_shareable::<(blocking::CountDownLatch, Credentials, test_util::Server)>();
+    #[cfg(feature = "redisson-config")]
+    is_shareable::<(SpringConfig, ConfigReport, ConfigDecision)>();
     is_clone::<(Semaphore, ExpirableSemaphore, CountDownLatch)>();
     is_shareable::<(
         Semaphore,

@@ -1,6 +1,11 @@
 //! What the transport has learnt of a deployment, and a way to ask its servers anything.
 
-#![allow(missing_docs, reason = "it is public only for rlock")]
+#![allow(
+    missing_docs,
+    missing_debug_implementations,
+    clippy::missing_errors_doc,
+    reason = "it is public only for rlock"
+)]
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
