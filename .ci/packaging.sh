@@ -28,25 +28,40 @@ readonly toolchain=$work/rust-$oldest
 for feature in '' $(sed -n '/^\[features\]/,/^\[dep/s/^\([a-z-]*\) = .*/\1/p' Cargo.toml); do
     echo "Rust $oldest builds the features [$feature]"
     RUSTC=$toolchain/bin/rustc RUSTFLAGS="-C linker=cc" "$toolchain/bin/cargo" check --quiet --locked \
-        --package redisson-locks --features "$feature" --target-dir "$work/oldest"
+        --package redisson-locks --features "$feature" --target-dir "$work/oldest" \
+        --config profile.dev.package.mlua-sys.opt-level=0
 done
 
-echo "A program takes a lock with the packaged crate"
-cargo package --quiet --locked --allow-dirty --no-verify --package redisson-locks --target-dir "$outside"
-mkdir -p "$outside/unpacked" "$outside/consumer/src"
-tar -xf "$outside"/package/redisson-locks-*.crate -C "$outside/unpacked" --strip-components 1
-cp .ci/consumer/main.rs "$outside/consumer/src"
-cp Cargo.lock "$outside/consumer"
-cat >"$outside/consumer/Cargo.toml" <<MANIFEST
+# Dependencies that the workspace has compiled are used again. Programs go elsewhere, so that they replace
+# none that a test is running.
+export CARGO_BUILD_BUILD_DIR=$checkout/target
+
+# Runs a program that has the library from the given source.
+consume() {
+    local consumer
+    consumer=$(mktemp -d -p "$outside")
+    install -D -m 644 .ci/consumer/main.rs "$consumer/src/main.rs"
+    cp Cargo.lock "$consumer"
+    cat >"$consumer/Cargo.toml" <<MANIFEST
 [package]
 name = "consumer"
 edition = "2024"
 
 [dependencies]
-redisson-locks = { path = "../unpacked" }
+redisson-locks = { $1 }
 tokio = { version = "1", features = ["macros", "rt"] }
 MANIFEST
-(cd "$outside/consumer" && cargo run --quiet --target-dir "$work/outside" -- "$url")
+    (cd "$consumer" && cargo run --quiet --target-dir "$work/outside" -- "$url")
+}
+
+echo "A program takes a lock with the packaged crate"
+cargo package --quiet --locked --allow-dirty --no-verify --package redisson-locks --target-dir "$outside"
+mkdir "$outside/unpacked"
+tar -xf "$outside"/package/redisson-locks-*.crate -C "$outside/unpacked" --strip-components 1
+consume 'path = "../unpacked"'
+
+echo "A program takes a lock with the crate from git"
+consume "git = \"file://$checkout\""
 
 echo "rlock installs from git, and holds a lock"
 cargo install --quiet --locked --debug --git "file://$checkout" redisson-locks --features cli \
