@@ -6,7 +6,8 @@ use tokio::time::{Instant, sleep, timeout};
 /// How long to wait for something that must happen. Generous, because only failing tests spend it.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
-const POLL: Duration = Duration::from_millis(10);
+const SHORTEST_POLL: Duration = Duration::from_millis(10);
+const LONGEST_POLL: Duration = Duration::from_millis(100);
 const QUIET: Duration = Duration::from_millis(250);
 
 /// Polls until `condition` is true, and panics after [`PATIENCE`].
@@ -26,9 +27,11 @@ pub async fn eventually_within(
     what: &str,
     mut condition: impl AsyncFnMut() -> bool,
 ) {
+    let start = Instant::now();
     within(limit, what, async {
         while !condition().await {
-            sleep(POLL).await;
+            // Most polls open a connection, which takes CPU from whatever a long wait is for.
+            sleep((start.elapsed() / 10).clamp(SHORTEST_POLL, LONGEST_POLL)).await;
         }
     })
     .await;

@@ -83,6 +83,8 @@ impl Engine {
         let client = self
             .command()
             .args(["run", "--rm", "--name", name, "--network", "host"])
+            // Otherwise `rm --force` would give a frozen server ten seconds to shut down.
+            .args(["--stop-signal", "KILL"])
             // An engine's default limits can exceed what a sandboxed host lets it grant.
             .args([
                 "--ulimit",
@@ -95,15 +97,8 @@ impl Engine {
             .stdout(log.try_clone()?)
             .stderr(log)
             .spawn()?;
-        // `rm --force` alone would give a frozen server ten seconds to shut down.
-        let script = r#"name=$1; shift; "$@" kill "$name"; "$@" rm --force "$name""#;
         let engine = self.command_line.iter().map(String::as_str);
-        Process::ended_by(
-            client,
-            ["/bin/sh", "-c", script, "sh", name]
-                .into_iter()
-                .chain(engine),
-        )
+        Process::ended_by(client, engine.chain(["rm", "--force", name]))
     }
 
     pub(super) fn signal(&self, name: &str, signal: &str) -> io::Result<()> {
