@@ -137,14 +137,16 @@ pub async fn rival_multi_locks_never_overlap(scene: &Scene<'_>) {
 }
 
 pub async fn a_minimum_hold_outlives_unlock_and_the_client(scene: &Scene<'_>) {
-    let lock = scene.lock().with_lease(ms(100)).with_minimum_hold(MINIMUM);
+    let client = steady(scene.servers.url()).await;
+    let lock = scene.subject_of(&client).into_lock();
+    let lock = lock.with_lease(ms(100)).with_minimum_hold(MINIMUM);
     let guard = lock.lock().await.unwrap();
     assert_lingers(scene).await;
     within(MINIMUM / 4, "unlock does not wait", guard.unlock())
         .await
         .unwrap();
     assert_fails!(lock.try_lock().await, Busy);
-    scene.client.close().await;
+    client.close().await;
     assert_lingers(scene).await;
     assert_fails!(scene.rival().try_take().await, Busy);
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use redisson_locks::{Client, Lock};
 use testkit::{Cluster, Redis, eventually};
+use tokio::sync::OnceCell;
 
 use super::subject::{Kind, Subject};
 use crate::backend::{Master, Route, Url};
@@ -13,6 +14,8 @@ pub struct Servers {
     topology: Topology,
     /// An independent master, for MultiLocks.
     pub second_master: Master,
+    /// The clauses share them. Each client polls a cluster, and hundreds would starve its nodes.
+    clients: OnceCell<(Client, Client)>,
     _processes: Vec<Redis>,
 }
 
@@ -27,6 +30,7 @@ impl Servers {
         Self {
             topology: Topology::One(Master::from(&*first)),
             second_master: Master::from(&*second),
+            clients: OnceCell::new(),
             _processes: vec![first, second],
         }
     }
@@ -36,6 +40,7 @@ impl Servers {
         Self {
             topology: Topology::Cluster(shared_cluster().await),
             second_master: Master::from(&*second),
+            clients: OnceCell::new(),
             _processes: vec![second],
         }
     }
@@ -44,6 +49,7 @@ impl Servers {
         Self {
             topology: Topology::One(Master::in_memory()),
             second_master: Master::in_memory(),
+            clients: OnceCell::new(),
             _processes: Vec::new(),
         }
     }
@@ -98,13 +104,15 @@ pub struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub async fn new(kind: Kind, servers: &'a Servers, clause: &str) -> Self {
         let name = format!("<{kind:?}.{clause}>");
+        let connect = async || tokio::join!(steady(servers.url()), steady(servers.url()));
+        let (client, rival_client) = servers.clients.get_or_init(connect).await.clone();
         let scene = Self {
             kind,
             servers,
             master: servers.master_of(&name).await,
             name,
-            client: steady(servers.url()).await,
-            rival_client: steady(servers.url()).await,
+            client,
+            rival_client,
         };
         scene.subject().prepare().await.unwrap();
         scene
