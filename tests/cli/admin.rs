@@ -2,7 +2,7 @@
 
 use redisson_locks::Client;
 use serde_json::json;
-use testkit::{Cluster, Redis};
+use testkit::{Cluster, PATIENCE, Redis};
 
 use crate::support::*;
 
@@ -134,7 +134,7 @@ async fn list_scans_a_large_keyspace_and_filters_by_pattern_and_kind() {
 
 #[tokio::test]
 async fn on_a_cluster_every_master_is_listed_and_a_dead_one_is_a_failure() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::builder().node_timeout(PATIENCE / 2).start().await;
     let url = format!("redis-cluster://{}", cluster.nodes()[0].address());
     let (mut expected, mut jobs) = (Vec::new(), Vec::new());
     for master in cluster.masters().await {

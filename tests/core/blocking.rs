@@ -33,7 +33,7 @@ fn is_locked(lock: &Lock) -> bool {
 #[tokio::test]
 async fn every_kind_excludes_and_is_renewed_without_a_runtime() {
     let site = Site::new().await;
-    let builder = site.direct().watchdog_timeout(WATCHDOG * 2);
+    let builder = site.direct().watchdog_timeout(REAL_WATCHDOG);
     without_runtime(|| {
         let locks = |client: Client| {
             [
@@ -64,7 +64,7 @@ async fn every_kind_excludes_and_is_renewed_without_a_runtime() {
         assert_eq!(guards[2].fencing_token(), Some(1));
         assert_fails!(client.rw_lock("i").reader().try_lock(), Busy);
 
-        assert!(!guards[0].lost_within(WATCHDOG * 5 / 2));
+        assert!(!guards[0].lost_within(REAL_WATCHDOG * 7 / 6));
         for (guard, rival) in guards.into_iter().zip(theirs) {
             assert_fails!(rival.try_lock_for(ms(10)), Busy);
             assert_fails!(rival.try_wait_until_free_for(ms(0)), Busy);
@@ -187,7 +187,8 @@ async fn a_drop_has_released_when_it_returns_even_in_a_panic_or_at_the_end_of_a_
 #[tokio::test]
 async fn a_drop_gives_up_on_a_silent_server_and_the_release_outlives_the_client() {
     let site = Site::new().await;
-    let client = connect(site.relayed().response_timeout(RESPONSE));
+    let builder = ClientBuilder::from(site.relayed().response_timeout(RESPONSE));
+    let client = builder.connect_lazily().unwrap();
     let guard = client.mutex(&site.name).lock().unwrap();
     drop(client);
     site.relay.swallow(Direction::Requests);
@@ -201,7 +202,7 @@ async fn a_drop_gives_up_on_a_silent_server_and_the_release_outlives_the_client(
 #[tokio::test]
 async fn a_thread_is_woken_by_a_loss_and_by_close() {
     let site = Site::new().await;
-    let client = connect(site.direct().watchdog_timeout(WATCHDOG));
+    let client = connect(site.direct().watchdog_timeout(REAL_WATCHDOG));
     let lock = client.mutex(&site.name);
     let guard = lock.lock().unwrap();
     let token = guard.cancellation_token();

@@ -1,7 +1,7 @@
 //! Masters that lose their data.
 
 use redisson_locks::{Client, MultiLock};
-use testkit::{Direction, Redis, Relay, throughout};
+use testkit::{Direction, Redis, Relay, eventually};
 
 use crate::site::{Masters, Site};
 use crate::support::*;
@@ -56,24 +56,24 @@ async fn a_replica_that_missed_the_grants_gives_a_single_lock_twice_and_a_multi_
 async fn a_multi_lock_outlives_a_rolling_restart_of_every_master() {
     let masters = Masters::private().await;
     let multi = masters
-        .all(|site| site.direct().watchdog_timeout(WATCHDOG))
+        .all(|site| site.relayed().watchdog_timeout(REAL_WATCHDOG))
         .await;
     let guard = multi.lock().await.unwrap();
     let rival = enqueue(masters.majority(Site::direct).await.lock()).await;
 
     for master in masters.iter() {
         master.server().restart_empty().await;
-        let ours = async |site: &Site| {
-            let fields = site.hash(&site.name).await;
-            fields.len() == 1 && site.pttl(&site.name).await <= WATCHDOG.as_millis() as i64
-        };
-        soon("the holder takes the member again", async || {
-            ours(master).await
+        // The rival's lease is longer.
+        let our_lease = 1..=REAL_WATCHDOG.as_millis() as i64;
+        eventually("the holder takes the member again", async || {
+            our_lease.contains(&master.pttl(&master.name).await)
         })
         .await;
-        // It counts once a later round has confirmed the others.
-        throughout(WATCHDOG / 2, "the lock stays held", async || {
-            guard.check().is_ok() && !rival.is_finished()
+        // It counts once a later round has confirmed the others, so await the one after.
+        let sent = master.scripts();
+        eventually("two more rounds begin", async || {
+            assert!(guard.check().is_ok() && !rival.is_finished());
+            master.scripts() >= sent + 2
         })
         .await;
     }

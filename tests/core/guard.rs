@@ -35,12 +35,13 @@ async fn work_is_dropped_at_a_loss_and_never_begun_after_one() {
     assert!(!begun);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn work_that_finishes_past_the_deadline_keeps_its_output_and_unlock_reports_the_loss() {
-    let site = Site::new().await;
+    let site = Site::in_memory().await;
     let guard = site.lock().await.with_lease(ms(400)).lock().await.unwrap();
     let work = guard.run_until_lost(async {
-        std::thread::sleep(ms(400));
+        // One poll moves the clock, and gives the watchdog no turn.
+        tokio::time::advance(ms(400)).now_or_never();
         "receipt"
     });
     assert_eq!(work.await.unwrap(), "receipt");

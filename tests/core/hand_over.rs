@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use redisson_locks::{Client, Guard, Lock};
-use testkit::{Fault, throughout};
+use testkit::{Fault, PATIENCE, throughout, within};
 use tokio::task::{JoinSet, yield_now};
 
 use crate::site::Site;
@@ -19,9 +19,7 @@ struct Pair {
 }
 
 async fn pair(site: &Site) -> Pair {
-    let (client, lock) = site
-        .client_and_lock(site.relayed().response_timeout(RESPONSE))
-        .await;
+    let (client, lock) = site.client_and_lock(site.relayed()).await;
     let guard = lock.lock().await.unwrap();
     let waiter = site.waiter(&lock).await;
     Pair {
@@ -111,10 +109,10 @@ async fn a_hand_over_that_arrives_late_brings_no_hold_back() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_hand_over_that_is_never_confirmed_is_undone_and_the_waiter_acquires_by_itself() {
     for fault in [Fault::CutBeforeRequest, Fault::CutAfterRequest] {
-        let site = Site::new().await;
+        let site = Site::in_memory().await;
         let Pair {
             client,
             guard,
@@ -194,7 +192,13 @@ async fn two_clients_with_queues_that_never_empty_both_make_progress() {
             });
         }
     }
-    promptly("the lock changes clients 20 times", tasks.join_all()).await;
+    // Waiters that only polled would take longer.
+    within(
+        PATIENCE,
+        "the lock changes clients 20 times",
+        tasks.join_all(),
+    )
+    .await;
     assert!(!site.is_locked().await);
 }
 

@@ -75,10 +75,9 @@ async fn close_waits_for_pending_releases_and_undoes_acquires_in_flight() {
 #[tokio::test]
 async fn close_returns_although_the_server_is_silent() {
     let site = Site::new().await;
-    let (client, lock) = site
-        .client_and_lock(site.relayed().response_timeout(RESPONSE))
-        .await;
-    let guard = lock.lock().await.unwrap();
+    let builder = site.relayed().response_timeout(RESPONSE);
+    let client = builder.connect_lazily().unwrap();
+    let guard = client.mutex(&site.name).lock().await.unwrap();
     site.relay.swallow(testkit::Direction::Both);
     drop(guard);
     promptly("close returns", client.close()).await;

@@ -14,7 +14,7 @@ async fn holds_are_renewed_and_losses_signalled_while_the_runtime_is_blocked() {
     let site = Site::new().await;
     let client = site
         .direct()
-        .watchdog_timeout(WATCHDOG * 2)
+        .watchdog_timeout(REAL_WATCHDOG)
         .connect()
         .await
         .unwrap();
@@ -28,7 +28,7 @@ async fn holds_are_renewed_and_losses_signalled_while_the_runtime_is_blocked() {
     let signals = [single.cancellation_token(), multi.cancellation_token()];
     site.run(&["DEL", "single", "multi"]).await;
 
-    sleep(WATCHDOG * 4);
+    sleep(REAL_WATCHDOG * 4 / 3);
     assert!(signals.iter().all(|signal| signal.is_cancelled()));
     kept.unlock().await.unwrap();
 }
@@ -39,7 +39,7 @@ async fn acquires_in_flight_are_bounded_and_hold_up_no_renewal() {
     let site = Site::new().await;
     let builder = site.relayed().single_server(true).response_timeout(LONG);
     let client = builder
-        .watchdog_timeout(WATCHDOG * 2)
+        .watchdog_timeout(REAL_WATCHDOG)
         .connect()
         .await
         .unwrap();
@@ -67,7 +67,7 @@ async fn acquires_in_flight_are_bounded_and_hold_up_no_renewal() {
         ),
         "{unsent:?}"
     );
-    throughout(WATCHDOG * 3, "the hold is renewed", async || {
+    throughout(REAL_WATCHDOG, "the hold is renewed", async || {
         held.check().is_ok()
     })
     .await;

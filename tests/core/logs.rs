@@ -57,7 +57,7 @@ async fn acquire_wait_renewal_loss_and_release_are_traced_with_the_locks_name() 
     let ((), log) = recorded(async {
         let held = site.lock().await.lock().await.unwrap();
         let lock = site
-            .lock_on(site.relayed().watchdog_timeout(WATCHDOG))
+            .lock_on(site.relayed().watchdog_timeout(REAL_WATCHDOG))
             .await;
         let waiter = site.waiter(&lock).await;
         held.unlock().await.unwrap();
@@ -112,8 +112,7 @@ async fn no_log_error_or_debug_output_holds_a_password() {
             errors.push(builder.connect().await.unwrap_err());
         }
 
-        let builder = Client::builder(relay.url()).response_timeout(RESPONSE);
-        let client = builder.connect().await.unwrap();
+        let client = Client::connect(relay.url()).await.unwrap();
         let (owner, lock) = (Owner::new(), client.mutex("job"));
         let multi = MultiLock::all([lock.clone().owned_by(&owner)]).unwrap();
         let guard = multi.lock().await.unwrap();

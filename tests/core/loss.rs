@@ -68,7 +68,7 @@ async fn a_key_that_is_overwritten_with_another_type_is_a_loss() {
     let site = Site::new().await;
     let client = site
         .direct()
-        .watchdog_timeout(WATCHDOG)
+        .watchdog_timeout(REAL_WATCHDOG)
         .connect()
         .await
         .unwrap();

@@ -186,10 +186,10 @@ async fn a_master_that_refuses_for_good_ends_an_endless_wait() {
     masters.await_locked([false; 3]).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_master_that_is_slow_to_refuse_for_good_ends_an_endless_wait() {
     for has_rival in [false, true] {
-        let masters = Masters::new().await;
+        let masters = Masters::in_memory().await;
         let multi = masters.all(Site::relayed).await;
         let rival = masters[2].lock().await.lock().await.unwrap();
         if !has_rival {
@@ -338,9 +338,9 @@ async fn a_master_that_is_out_of_reach_is_waited_for_and_is_the_cause_even_besid
     granted(waiter).await.unlock().await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_failure_may_pass_unless_the_masters_that_refuse_for_good_are_too_many() {
-    let masters = Masters::new().await;
+    let masters = Masters::in_memory().await;
     let (all, majority) = (
         masters.all(Site::relayed).await,
         masters.majority(Site::relayed).await,
@@ -375,17 +375,17 @@ async fn waiting_on_a_dead_and_a_refusing_master(masters: &Masters) -> Waiter {
     waiter
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_majority_asks_a_master_that_refused_again_while_another_stays_down() {
-    let masters = Masters::new().await;
+    let masters = Masters::in_memory().await;
     let waiter = waiting_on_a_dead_and_a_refusing_master(&masters).await;
     masters[0].relay.heal();
     granted(waiter).await.unlock().await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_majority_gives_up_once_too_many_refuse_while_another_stays_down() {
-    let masters = Masters::new().await;
+    let masters = Masters::in_memory().await;
     let waiter = waiting_on_a_dead_and_a_refusing_master(&masters).await;
     masters[1]
         .relay

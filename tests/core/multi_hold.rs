@@ -1,7 +1,7 @@
 //! Keeping, losing and releasing a MultiLock.
 
 use redisson_locks::{ClientBuilder, Error, MultiLock, Owner};
-use testkit::{Direction, Fault, Trigger, eventually, throughout};
+use testkit::{Direction, Fault, PATIENCE, Trigger, eventually, throughout};
 
 use crate::site::{Masters, Site};
 use crate::support::*;
@@ -13,26 +13,32 @@ fn watched(site: &Site) -> ClientBuilder {
 #[tokio::test]
 async fn a_hold_outlives_one_master_and_is_lost_with_a_second_before_a_rival_is_granted() {
     let masters = Masters::new().await;
-    let guard = masters.all(watched).await.lock().await.unwrap();
+    let multi = masters.all(|site| site.relayed().watchdog_timeout(REAL_WATCHDOG));
+    let guard = multi.await.lock().await.unwrap();
     let (rival, told) = (
         masters.majority(Site::direct).await,
         guard.cancellation_token(),
     );
     masters[0].relay.swallow(Direction::Both);
-    throughout(WATCHDOG * 3 / 2, "two masters keep it", async || {
+    throughout(REAL_WATCHDOG * 7 / 6, "two masters keep it", async || {
         matches!(rival.try_lock().await, Err(Error::Busy { .. })) && guard.check().is_ok()
     })
     .await;
 
     masters[1].relay.swallow(Direction::Both);
-    let _rival = granted(enqueue(rival.lock()).await).await;
+    let _rival = rival.try_lock_for(PATIENCE).await.unwrap();
     assert!(told.is_cancelled());
-    assert_fails!(guard.check(), Lost, "too few of its masters");
+    assert_fails!(
+        guard.check(),
+        Lost,
+        "too few of its masters",
+        &masters[2].relay.socket().address()
+    );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn members_that_vanish_together_are_not_taken_again() {
-    let masters = Masters::new().await;
+    let masters = Masters::in_memory().await;
     let guard = masters.all(watched).await.lock().await.unwrap();
     tokio::join!(masters[0].delete(), masters[1].delete());
     promptly("the holder is told", guard.lost()).await;
@@ -60,9 +66,9 @@ async fn a_member_is_not_taken_again_until_half_have_confirmed() {
     guard.unlock().await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_member_that_is_taken_again_does_not_count_until_a_later_round() {
-    let masters = Masters::new().await;
+    let masters = Masters::in_memory().await;
     let guard = masters.all(watched).await.lock().await.unwrap();
     let first_field = masters[0].holder().await.0;
     let retake =
@@ -77,9 +83,9 @@ async fn a_member_that_is_taken_again_does_not_count_until_a_later_round() {
     promptly("the holder is told", guard.lost()).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_majority_takes_its_missing_member_when_that_comes_free() {
-    let masters = Masters::new().await;
+    let masters = Masters::in_memory().await;
     let other = masters[1].lock().await.lock().await.unwrap();
     let guard = masters.majority(watched).await.lock().await.unwrap();
     other.unlock().await.unwrap();
@@ -148,9 +154,9 @@ async fn reentry_counts_on_every_member() {
     masters.await_locked([false; 3]).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn guards_that_reenter_share_the_member_that_is_taken_again() {
-    let masters = Masters::new().await;
+    let masters = Masters::in_memory().await;
     let outer = masters.all(watched).await.lock().await.unwrap();
     let inner = outer.reenter().await.unwrap();
     masters[0].delete().await;
@@ -222,14 +228,14 @@ async fn a_member_that_is_taken_again_is_renewed_no_longer_than_the_others() {
     assert_fails!(guard.check(), Lost);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_members_of_a_lost_multi_lock_are_no_longer_renewed() {
-    let masters = Masters::new().await;
+    let masters = Masters::in_memory().await;
     let guard = masters.all(watched).await.lock().await.unwrap();
     tokio::join!(masters[0].delete(), masters[1].delete());
     promptly("the holder is told", guard.lost()).await;
     masters.await_locked([false; 3]).await;
-    assert_fails!(guard.check(), Lost, &masters[2].relay.socket().address());
+    assert_fails!(guard.check(), Lost, "too few of its masters");
 }
 
 #[tokio::test]

@@ -1,6 +1,5 @@
 //! A MultiLock's endless wait, for every combination of what can be wrong with three masters.
 
-use futures_util::{StreamExt, stream};
 use redisson_locks::{Error, Guard, MultiLock};
 use testkit::{Direction, Fault, PATIENCE, Trigger, eventually, within};
 use tokio::time::sleep;
@@ -43,8 +42,7 @@ impl State {
     }
 }
 
-async fn wait_among(states: [State; 3], needs_all: bool) {
-    let masters = Masters::new().await;
+async fn wait_among(masters: Masters, states: [State; 3], needs_all: bool) {
     let members = masters.members(Site::relayed).await;
     let (multi, needed) = match needs_all {
         true => (MultiLock::all(members), 3),
@@ -86,17 +84,26 @@ async fn wait_among(states: [State; 3], needs_all: bool) {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_wait_for_all_is_quiet_and_ends_when_the_passing_troubles_do() {
-    stream::iter(State::combinations())
-        .for_each_concurrent(12, |states| wait_among(states, true))
-        .await;
+    for states in State::combinations() {
+        wait_among(Masters::in_memory().await, states, true).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_for_a_majority_is_quiet_and_ends_as_soon_as_it_is_decided() {
+    // A majority waits at every master at once, so their order is of little account.
+    for states in State::combinations().filter(|states| states.is_sorted()) {
+        wait_among(Masters::in_memory().await, states, false).await;
+    }
 }
 
 #[tokio::test]
-async fn a_wait_for_a_majority_is_quiet_and_ends_as_soon_as_it_is_decided() {
-    // A majority waits at every master at once, so their order is of little account.
-    stream::iter(State::combinations().filter(|states| states.is_sorted()))
-        .for_each_concurrent(12, |states| wait_among(states, false))
-        .await;
+async fn real_masters_in_each_state_are_waited_for_alike() {
+    for states in [[Free, Taken, Down], [Down, Refusing, SlowToRefuse]] {
+        for needs_all in [true, false] {
+            wait_among(Masters::new().await, states, needs_all).await;
+        }
+    }
 }

@@ -31,19 +31,19 @@ async fn a_hold_without_a_rival_costs_each_master_one_script_however_slow_it_is(
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_last_attempt_waits_for_the_slow_master_that_can_make_a_majority() {
-    let masters = Masters::new().await;
+    let masters = Masters::in_memory().await;
     let _rival = masters[0].lock().await.lock().await.unwrap();
     let majority = masters.majority(Site::relayed).await;
     masters[2].relay.delay(Direction::Replies, SLOW);
     let _guard = majority.try_lock().await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn only_the_rival_with_the_first_member_keeps_its_part_while_it_asks_for_the_rest() {
     for (contested, stays) in [(2, true), (0, false)] {
-        let masters = Masters::new().await;
+        let masters = Masters::in_memory().await;
         let _rival = masters[contested].lock().await.lock().await.unwrap();
         let members = masters.members(Site::relayed).await;
         let multi = MultiLock::all(members.clone()).unwrap();

@@ -288,7 +288,7 @@ async fn cause_of_loss(guard: &Guard) -> Option<LossCause> {
 #[tokio::test]
 async fn a_loss_gives_its_cause_as_a_value() {
     let site = Site::new().await;
-    let builder = site.relayed().watchdog_timeout(WATCHDOG);
+    let builder = site.relayed().watchdog_timeout(REAL_WATCHDOG);
     let (client, lock) = site.client_and_lock(builder.clone()).await;
     let capped = builder.renewal_cap(ms(1)).connect().await.unwrap();
 

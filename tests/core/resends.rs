@@ -35,12 +35,11 @@ async fn an_acquire_a_reentry_and_their_releases_count_once_when_resent() {
 #[tokio::test]
 async fn an_acquire_that_spans_a_pause_of_the_server_counts_once() {
     let site = Site::private().await;
-    let lock = site.lock_on(site.direct().response_timeout(RESPONSE)).await;
-    let lock = lock.owned_by(&Owner::new());
+    let lock = site.lock().await.owned_by(&Owner::new());
     lock.lock().await.unwrap().unlock().await.unwrap();
     site.server().freeze().await;
     let acquire = enqueue(lock.lock()).await;
-    sleep(RESPONSE * 3 / 2).await;
+    sleep(DEFAULT_RESPONSE * 7 / 6).await;
     site.server().thaw().await;
 
     let guard = granted(acquire).await;
@@ -74,9 +73,7 @@ async fn a_resent_release_leaves_the_next_holder_alone() {
 #[tokio::test]
 async fn a_release_that_arrives_late_leaves_the_same_owners_next_hold_alone() {
     let site = Site::new().await;
-    let lock = site
-        .lock_on(site.relayed().response_timeout(RESPONSE))
-        .await;
+    let lock = site.lock_on(site.relayed()).await;
     let lock = lock.owned_by(&Owner::new());
     let first = lock.lock().await.unwrap();
     let late = site.relay.once(release(), Fault::HoldRequest);

@@ -10,10 +10,14 @@ use testkit::{Trigger, eventually_within, within};
 use tokio::sync::Mutex;
 use tokio::task::{JoinHandle, yield_now};
 
-/// The watchdog timeout of the tests that wait for renewals.
+/// The watchdog timeout on the paused clock, and of a hold that is meant to be lost.
 pub const WATCHDOG: Duration = Duration::from_secs(1);
-/// The response timeout of the tests that wait for a request to time out.
+/// That of a hold which must last on a real server. It survives a renewal that is two seconds late.
+pub const REAL_WATCHDOG: Duration = Duration::from_secs(3);
+/// The response timeout of a request that is meant to time out. On a busy machine, so can any other.
 pub const RESPONSE: Duration = Duration::from_millis(500);
+/// The library's own, for a test on a real server in which other requests must succeed.
+pub const DEFAULT_RESPONSE: Duration = Duration::from_secs(3);
 /// Outlasts any test, as does the default watchdog timeout, so that expiry cannot pass for a release.
 pub const LONG: Duration = Duration::from_secs(60);
 /// Less than a waiter's fallback poll of 5 s, so that polling cannot pass for a wake-up.

@@ -1,10 +1,11 @@
 //! Waiters wake on the release message, are otherwise quiet, and take turns.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use redisson_locks::Owner;
-use testkit::{Direction, Fault, Trigger, throughout};
+use redisson_locks::{Lock, Owner};
+use testkit::{Direction, Fault, PATIENCE, Trigger, eventually, throughout, within};
 use tokio::time::Instant;
 
 use crate::logs::recorded;
@@ -140,7 +141,7 @@ async fn a_lost_message_delays_a_waiter_until_the_holders_ttl_or_the_fallback_po
         let held = site.lock().await.with_lease(lease).lock().await.unwrap();
         let waiter = site.waiter(&lock).await;
         drop(held);
-        let guard = testkit::within(limit, "the waiter looks by itself", waiter).await;
+        let guard = within(limit, "the waiter looks by itself", waiter).await;
         guard.unwrap().unwrap().unlock().await.unwrap();
     });
     join_all(waits).await;
@@ -187,12 +188,7 @@ async fn a_subscription_that_times_out_spoils_no_later_wait_and_leaves_no_channe
     let names = ["a", "b"].map(|suffix| format!("{}:{suffix}", site.name));
     let holder = site.direct().connect().await.unwrap();
     let held = join_all(names.iter().map(|name| holder.mutex(name).lock())).await;
-    let client = site
-        .relayed()
-        .response_timeout(RESPONSE)
-        .connect()
-        .await
-        .unwrap();
+    let client = site.relayed().connect().await.unwrap();
     let locks = names.map(|name| client.mutex(name));
     let channels = async || {
         let ours = format!("{{{}:", site.name);
@@ -206,7 +202,13 @@ async fn a_subscription_that_times_out_spoils_no_later_wait_and_leaves_no_channe
     let reply = site
         .relay
         .once(Trigger::command("SUBSCRIBE"), Fault::HoldReply);
-    for result in join_all(locks.iter().map(|lock| lock.try_lock_for(RESPONSE * 3 / 2))).await {
+    for result in join_all(
+        locks
+            .iter()
+            .map(|lock| lock.try_lock_for(DEFAULT_RESPONSE * 7 / 6)),
+    )
+    .await
+    {
         assert_fails!(result, Busy);
     }
     assert_eq!(reply.hits(), 1);
@@ -236,7 +238,7 @@ async fn waiters_on_hundreds_of_names_share_one_connection_and_all_wake() {
             .iter()
             .map(|name| tokio::spawn(client.mutex(name).lock())),
     );
-    soon("every name is subscribed", async || {
+    eventually("every name is subscribed", async || {
         site.relay.count(Trigger::command("SUBSCRIBE")) == names.len()
     })
     .await;
@@ -245,33 +247,43 @@ async fn waiters_on_hundreds_of_names_share_one_connection_and_all_wake() {
         join_all(waiters.into_iter().map(granted)).await.len(),
         names.len()
     );
-    assert_eq!(site.relay.connections_made(), 2);
+    let requests = site.relay.requests().into_iter();
+    let subscriptions = requests.filter(|request| request.is("SUBSCRIBE"));
+    let connections = BTreeSet::from_iter(subscriptions.map(|request| request.connection));
+    assert_eq!(connections.len(), 1);
 }
 
-#[tokio::test]
-async fn a_short_wait_on_a_stopped_or_silent_server_fails_within_the_wait_and_one_timeout() {
-    let (stopped, silent) = tokio::join!(Site::private(), Site::new());
-    let locks = [
-        stopped
-            .lock_on(stopped.direct().response_timeout(RESPONSE))
-            .await,
-        silent
-            .lock_on(silent.relayed().response_timeout(RESPONSE))
-            .await,
-    ];
-    stopped.server().kill().await;
-    silent.relay.swallow(Direction::Both);
-
-    // Two on each lock, so that one is behind the other in the queue.
+/// Waits twice on each lock, so that one wait is behind the other in the queue.
+async fn short_waits_fail(locks: [Lock; 2], limit: Duration) {
     let waits = locks
         .iter()
         .chain(&locks)
         .map(|lock| lock.try_lock_for(ms(200)));
-    let scheduling_delay = ms(1000);
-    let limit = ms(200) + RESPONSE + scheduling_delay;
-    for result in testkit::within(limit, "the waits fail", join_all(waits)).await {
+    for result in within(limit, "the waits fail", join_all(waits)).await {
         assert_fails!(result, Redis);
     }
+}
+
+#[tokio::test]
+async fn a_short_wait_on_a_stopped_or_silent_server_fails() {
+    let (stopped, silent) = tokio::join!(Site::private(), Site::new());
+    let locks = [stopped.lock().await, silent.lock_on(silent.relayed()).await];
+    stopped.server().kill().await;
+    silent.relay.swallow(Direction::Both);
+    short_waits_fail(locks, PATIENCE).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_wait_fails_within_the_wait_and_one_timeout() {
+    let (stopped, silent) = tokio::join!(Site::in_memory(), Site::in_memory());
+    let locks = tokio::join!(
+        stopped.lock_on(stopped.relayed()),
+        silent.lock_on(silent.relayed())
+    );
+    stopped.relay.refuse();
+    silent.relay.swallow(Direction::Both);
+    // Timers are rounded up to a millisecond.
+    short_waits_fail(locks.into(), ms(200) + DEFAULT_RESPONSE + ms(2)).await;
 }
 
 #[tokio::test]
@@ -280,7 +292,7 @@ async fn lock_keeps_trying_while_the_server_is_unreachable() {
     let lock = site.lock_on(site.relayed()).await;
     site.relay.refuse();
     let waiter = tokio::spawn(lock.lock());
-    let dials = soon("it dials again and again", async || {
+    let dials = eventually("it dials again and again", async || {
         site.relay.connections_made() > 5
     });
     let ((), log) = recorded(dials).await;

@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 use redisson_locks::{Client, Error, Guard, Owner};
-use testkit::{Fault, Redis, Trigger, throughout};
+use testkit::{Fault, PATIENCE, Redis, Trigger, throughout, within};
 
 use crate::logs::recorded;
 use crate::site::Site;
@@ -20,16 +20,17 @@ async fn assert_stays_held(site: &Site, guard: Guard) {
     assert!(!site.is_locked().await);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_fresh_clients_only_hold_is_renewed_every_third_of_the_timeout() {
-    let site = Site::new().await;
+    let site = Site::in_memory().await;
     let lock = site
         .lock_on(site.relayed().watchdog_timeout(WATCHDOG))
         .await;
     let guard = lock.lock().await.unwrap();
     drop(lock);
     assert_stays_held(&site, guard).await;
-    assert!((7..=20).contains(&site.scripts()), "{}", site.scripts());
+    // The acquire, the renewals of three timeouts, and the release.
+    assert!((10..=12).contains(&site.scripts()), "{}", site.scripts());
 }
 
 #[tokio::test(start_paused = true)]
@@ -136,7 +137,7 @@ async fn a_key_that_becomes_forbidden_costs_the_others_no_renewal() {
         .add_user("app", "secret", &["~*", "&*", "+@all"])
         .await;
     let client = Client::builder(url)
-        .watchdog_timeout(WATCHDOG)
+        .watchdog_timeout(REAL_WATCHDOG)
         .connect()
         .await
         .unwrap();
@@ -149,7 +150,7 @@ async fn a_key_that_becomes_forbidden_costs_the_others_no_renewal() {
         .run(&["ACL", "SETUSER", "app", "resetkeys", "~allowed"])
         .await;
 
-    promptly("the forbidden lock is lost", forbidden.lost()).await;
+    within(PATIENCE, "the forbidden lock is lost", forbidden.lost()).await;
     assert_fails!(forbidden.check(), Lost, "NOPERM");
     allowed.unlock().await.unwrap();
 }

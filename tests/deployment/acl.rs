@@ -100,6 +100,7 @@ async fn acknowledgement_by_all_replicas_of_one_server_needs_role() {
 #[tokio::test]
 async fn sentinels_and_servers_each_admit_a_limited_user_of_their_own() {
     let deployment = Sentinel::builder()
+        .down_after(NEVER)
         .password("data")
         .sentinel_password("watch")
         .start()

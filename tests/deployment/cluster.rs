@@ -223,7 +223,7 @@ async fn acknowledgement_is_waived_only_while_the_cluster_keeps_saying_that_ther
 
 #[tokio::test]
 async fn holders_are_named_and_waiters_counted_on_every_master() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::builder().node_timeout(NEVER / 60).start().await;
     let url = cluster_url("", &cluster);
     let holder = connect(patient(&url).client_name("holder")).await;
     let rival = connect(patient(&url)).await;

@@ -199,6 +199,11 @@ async fn a_name_that_rotates_or_fails_to_resolve_causes_no_churn() {
     let dns = Dns::to(&doors.each_ref().map(Relay::port));
     let client = dns.client(Client::builder("redis://cache.test")).await;
     let guard = client.mutex("order").try_lock().await.unwrap();
+    // The connection for renewals opens by itself, some seconds after the first acquire.
+    eventually("both connections are open", async || {
+        doors.iter().map(Relay::open_connections).sum::<usize>() == 2
+    })
+    .await;
     let connections = || doors.iter().map(Relay::connections_made).sum::<usize>();
     let before = (connections(), redis.script_calls().await);
 

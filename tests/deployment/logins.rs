@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep};
 use crate::acl::add_user;
 use crate::support::*;
 
-const TOKEN_LIFE: Duration = Duration::from_secs(2);
+/// Half of it is left for replacing a token. A call that takes an eighth of it may be joined by another.
+const TOKEN_LIFE: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, Default)]
 enum Mood {
@@ -99,7 +100,7 @@ async fn tokens_are_replaced_in_time(url: &str, servers: &[Redis], master: &Redi
     let guard = admin.mutex("order").try_lock().await.unwrap();
     let waiter = Waiter::asleep_on(master, &client.mutex("order")).await;
 
-    issuer.is_asked(4).await;
+    issuer.is_asked(3).await;
     asleep(&[master], "order").await;
     waiter.succeeds(guard).await.unlock().await.unwrap();
     unlock_all(guards).await;

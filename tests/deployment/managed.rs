@@ -1,7 +1,7 @@
 //! Services that refuse commands, enforce slots behind one address, or move that address.
 
 use redisson_locks::{Client, Guard, ReplicaAck};
-use testkit::{Fault, Redis, Relay, Request, Trigger, eventually_within, throughout, within};
+use testkit::{Fault, Redis, Relay, Request, Trigger, eventually_within, within};
 
 use crate::acl::add_user;
 use crate::support::*;
@@ -27,10 +27,7 @@ async fn hold_names_of_many_slots(url: &str) {
         .join_all()
         .await;
     let guards: Vec<Guard> = guards.into_iter().map(Result::unwrap).collect();
-    throughout(3 * WATCHDOG, "all are held", async || {
-        guards.iter().all(|guard| guard.check().is_ok())
-    })
-    .await;
+    outlast_a_lease(&guards).await;
     for guard in guards {
         guard.unlock().await.unwrap();
     }

@@ -15,13 +15,14 @@ async fn fill(redis: &Redis) {
 
 async fn server_and_client() -> (Redis, Client) {
     let redis = Redis::start().await;
-    let client = connect(Client::builder(redis.url()).watchdog_timeout(WATCHDOG)).await;
+    let client = connect(Client::builder(redis.url())).await;
     (redis, client)
 }
 
 #[tokio::test]
 async fn every_kind_of_hold_is_renewed_reentered_left_and_released() {
-    let (redis, client) = server_and_client().await;
+    let redis = Redis::start().await;
+    let client = connect(Client::builder(redis.url()).watchdog_timeout(WATCHDOG)).await;
     let guards = take_all(&rivals_of_every_kind(&client, &client, "kind")).await;
     let seats = client.expirable_semaphore("seats");
     seats.set_permits(3).await.unwrap();

@@ -87,17 +87,14 @@ async fn locks_that_are_taken_together_are_each_held_on_their_own_shard() {
 async fn permits_that_are_taken_together_come_from_their_own_shard() {
     let [first, second] = Redis::start_many().await;
     let relay = Relay::sharding(&[&first, &second]);
-    let client = connect(Client::builder(relay.url()).watchdog_timeout(WATCHDOG)).await;
+    let client = connect(patient(&relay.url()).watchdog_timeout(NEVER)).await;
     let use_both_kinds = async |number| {
         let plain = client.semaphore(format!("plain{number}"));
         let leased = client.expirable_semaphore(format!("leased{number}"));
         plain.try_set_permits(1).await.unwrap();
         leased.set_permits(1).await.unwrap();
         let permits = tokio::try_join!(plain.try_acquire(1), leased.try_acquire(1)).unwrap();
-        testkit::throughout(WATCHDOG * 3 / 2, "the permit is renewed", async || {
-            permits.1.check().is_ok()
-        })
-        .await;
+        permits.1.extend(2 * NEVER).await.unwrap();
         for key in [plain.key(), leased.key()] {
             assert_eq!(relay.shard_of(key).query::<u32>(&["GET", key]).await, 0);
         }

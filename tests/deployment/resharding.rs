@@ -151,7 +151,11 @@ async fn redirected_permits_that_were_not_acknowledged_are_given_back() {
         .await
         .semaphore("seats");
     let replica = cluster.replica(&cluster.name_on(target, "any").await).await;
-    assert!(seats.try_set_permits(3).await.unwrap());
+    cluster
+        .owner("seats")
+        .await
+        .run(&["SET", "seats", "3"])
+        .await;
 
     let migration = cluster.begin_migration("seats", target).await;
     migration.move_key("seats").await;

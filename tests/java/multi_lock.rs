@@ -48,9 +48,14 @@ impl Masters {
             .await
     }
 
-    async fn held(&self) -> [bool; 3] {
+    /// A release does not wait long for the last master, so that one may still have the lock.
+    async fn await_held(&self, expected: [bool; 3]) {
         let held = |index: usize| self.0[index].redis.exists(NAME);
-        tokio::join!(held(0), held(1), held(2)).into()
+        eventually(
+            &format!("the masters that have it are {expected:?}"),
+            async || tokio::join!(held(0), held(1), held(2)) == expected.into(),
+        )
+        .await;
     }
 }
 
@@ -67,7 +72,7 @@ async fn a_rust_multi_lock_excludes_java_and_then_wakes_it() {
     guard.unlock().await.unwrap();
     assert!(waiter.await);
     java.unlock().await;
-    assert_eq!(masters.held().await, [false; 3]);
+    masters.await_held([false; 3]).await;
 }
 
 #[tokio::test]
@@ -94,7 +99,7 @@ async fn a_java_multi_lock_excludes_rust_and_then_wakes_it() {
     java.unlock().await;
     let guard = within(BEFORE_THE_POLL, "the message wakes Rust", waiter).await;
     guard.unwrap().unwrap().unlock().await.unwrap();
-    assert_eq!(masters.held().await, [false; 3]);
+    masters.await_held([false; 3]).await;
 }
 
 #[tokio::test]
@@ -103,10 +108,7 @@ async fn one_member_held_by_java_stops_all_but_not_a_majority() {
     let java = masters.0[1].java.lock(NAME).await;
     java.lock().await;
     assert!(is_busy(masters.rust_all().try_lock_for(SHORT_WAIT).await));
-    eventually("Rust frees the rest", async || {
-        masters.held().await == [false, true, false]
-    })
-    .await;
+    masters.await_held([false, true, false]).await;
 
     let guard = MultiLock::majority(masters.rust_members())
         .unwrap()
@@ -127,7 +129,7 @@ async fn one_member_held_by_rust_stops_a_java_multi_lock_but_not_a_red_lock() {
             .try_lock_for(SHORT_WAIT)
             .await
     );
-    assert_eq!(masters.held().await, [false, true, false]);
+    masters.await_held([false, true, false]).await;
 
     assert!(masters.java_majority([0, 1, 2]).await.try_lock().await);
     guard.unlock().await.unwrap();
@@ -162,7 +164,7 @@ async fn rivals_with_the_same_member_order_take_turns() {
     let masters = Masters::start().await;
     let (rust, java) = (masters.rust_all(), masters.java_all([0, 1, 2]).await);
     contend(&masters.0[0], &java, async || rust.lock().await, 20).await;
-    assert_eq!(masters.held().await, [false; 3]);
+    masters.await_held([false; 3]).await;
 }
 
 #[tokio::test]
@@ -170,7 +172,7 @@ async fn rivals_with_opposite_member_orders_take_turns() {
     let masters = Masters::start().await;
     let (rust, java) = (masters.rust_all(), masters.java_all([2, 1, 0]).await);
     contend(&masters.0[0], &java, async || rust.lock().await, 20).await;
-    assert_eq!(masters.held().await, [false; 3]);
+    masters.await_held([false; 3]).await;
 }
 
 #[tokio::test]

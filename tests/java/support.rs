@@ -27,7 +27,8 @@ impl Pair {
     }
 
     pub async fn with_watchdog(timeout: Duration) -> Self {
-        let (redis, peer) = tokio::join!(Redis::start(), JavaPeer::shared());
+        // A container would take more CPU than most of these tests do.
+        let (redis, peer) = tokio::join!(Redis::builder().local().start(), JavaPeer::shared());
         let (rust_relay, java_relay) = (Relay::to(&redis), Relay::to(&redis));
         let config = JavaConfig::single(&redis).address(&java_relay.url());
         let java = peer.connect(&config.watchdog_timeout(timeout)).await;

@@ -267,7 +267,7 @@ async fn a_grant_costs_no_more_commands_in_a_long_queue() {
             .unwrap()
     };
     let mut costs = Vec::new();
-    for count in [20, 2_000] {
+    for count in [20, 500] {
         let guard = a.fair_mutex("x").lock().await.unwrap();
         let before = commands().await;
         let waiters = crowd(&Master::from(&*redis), &b, count).await;

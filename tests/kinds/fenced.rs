@@ -1,13 +1,14 @@
 //! Fencing tokens, alone and in a MultiLock.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use redisson_locks::{Lock, MultiLock, Owner};
 use testkit::{Fault, PATIENCE, Redis, Relay, Trigger, eventually, within};
 use tokio::task::JoinSet;
 
-use crate::support::{Waiter, assert_fails, brisk, ms, steady, two_clients};
+use crate::support::{LONG, WATCHDOG, Waiter, assert_fails, builder, ms, steady, two_clients};
 
 const COUNTER: &str = "redisson_lock_token:{x}";
 
@@ -15,10 +16,11 @@ async fn counter(redis: &Redis) -> Option<u64> {
     redis.query(&["GET", COUNTER]).await
 }
 
-async fn members(masters: &[Redis]) -> Vec<Lock> {
+async fn members(masters: &[Redis], watchdog_timeout: Duration) -> Vec<Lock> {
     let mut members = Vec::new();
     for master in masters {
-        members.push(brisk(master.url()).await.fenced_mutex("x"));
+        let options = builder(master.url()).watchdog_timeout(watchdog_timeout);
+        members.push(options.connect().await.unwrap().fenced_mutex("x"));
     }
     members
 }
@@ -101,7 +103,7 @@ async fn a_multi_lock_writes_the_largest_token_back_to_every_master() {
     let masters = Redis::start_many::<3>().await;
     masters[0].run(&["SET", COUNTER, "99"]).await;
     masters[1].run(&["SET", COUNTER, "8"]).await;
-    let members = members(&masters).await;
+    let members = members(&masters, LONG).await;
     let guard = MultiLock::all(members.clone())
         .unwrap()
         .lock()
@@ -123,7 +125,7 @@ async fn a_multi_lock_writes_the_largest_token_back_to_every_master() {
 async fn a_master_that_comes_back_empty_gets_the_token_with_the_lock() {
     let masters = Redis::start_many::<3>().await;
     masters[0].run(&["SET", COUNTER, "41"]).await;
-    let guard = MultiLock::all(members(&masters).await)
+    let guard = MultiLock::all(members(&masters, WATCHDOG).await)
         .unwrap()
         .lock()
         .await
@@ -247,7 +249,7 @@ async fn a_token_is_written_back_only_where_it_is_higher_and_is_then_that_member
     let masters = Redis::start_many::<2>().await;
     masters[0].run(&["SET", COUNTER, "40"]).await;
     let owner = Owner::new();
-    let members = members(&masters).await;
+    let members = members(&masters, LONG).await;
     let members = Vec::from_iter(members.into_iter().map(|lock| lock.owned_by(&owner)));
     let _guard = MultiLock::all(members.clone())
         .unwrap()

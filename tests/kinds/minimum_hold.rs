@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use redisson_locks::{Client, MultiLock, Owner};
-use testkit::{Redis, eventually};
+use redisson_locks::{MultiLock, Owner};
+use testkit::eventually;
 
-use crate::support::{LONG, assert_fails, ms, two_clients, two_clients_in_memory};
+use crate::backend::Master;
+use crate::support::{LONG, assert_fails, brisk, ms, two_clients, two_clients_in_memory};
 
 #[tokio::test(start_paused = true)]
 async fn a_hold_that_has_outlasted_its_minimum_is_released_at_once() {
@@ -44,16 +45,12 @@ async fn a_minimum_past_the_longest_lease_is_refused() {
     assert!(!redis.exists("job").await);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_member_that_was_taken_again_keeps_the_minimum() {
-    let masters = Redis::start_many::<2>().await;
+    let masters = [Master::in_memory(), Master::in_memory()];
     let mut members = Vec::new();
     for master in &masters {
-        let client = Client::builder(master.url())
-            .watchdog_timeout(ms(1500))
-            .connect()
-            .await
-            .unwrap();
+        let client = brisk(master.url()).await;
         members.push(client.mutex("job").with_minimum_hold(LONG));
     }
     let guard = MultiLock::all(members).unwrap().lock().await.unwrap();
@@ -62,8 +59,6 @@ async fn a_member_that_was_taken_again_keeps_the_minimum() {
         masters[0].exists("job").await
     })
     .await;
-    // The round trip lets the client hear of its grant.
-    guard.extend(ms(1500)).await.unwrap();
     guard.unlock().await.unwrap();
     assert!(masters[0].pttl("job").await > 60_000);
 }

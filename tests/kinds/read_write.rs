@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::backend::{Master, Route};
 use crate::support::{
-    LONG, WATCHDOG, Waiter, assert_fails, brisk, cluster_url, falls_quiet, ms, shared_cluster,
-    steady, two_clients, two_clients_in_memory,
+    LONG, PAST_A_LEASE, WATCHDOG, Waiter, assert_fails, brisk, cluster_url, falls_quiet, ms,
+    shared_cluster, steady, two_clients, two_clients_in_memory,
 };
 
 const NOTICE: &str = "{x}:rwlock_writer_waiting";
@@ -82,7 +82,7 @@ async fn a_downgrade_lets_readers_in_and_keeps_writers_out() {
     writing.unlock().await.unwrap();
     reader.wins_promptly().await.unlock().await.unwrap();
 
-    throughout(WATCHDOG * 3, "the read hold lasts", async || {
+    throughout(PAST_A_LEASE, "the read hold lasts", async || {
         assert_fails!(b.rw_lock("x").writer().try_lock().await, Busy);
         reading.check().is_ok()
     })
@@ -174,7 +174,10 @@ async fn a_waiting_writer_keeps_out_new_readers_but_not_a_reentry() {
     let (redis, a, b) = two_clients().await;
     let reading = a.rw_lock("x").reader().lock().await.unwrap();
     let writer = Waiter::start(b.rw_lock("x").writer().lock());
-    eventually("the writer waits", async || redis.exists(NOTICE).await).await;
+    eventually("the writer waits", async || {
+        (1..=2000).contains(&redis.pttl(NOTICE).await)
+    })
+    .await;
     assert_fails!(a.rw_lock("x").reader().try_lock().await, Busy);
     reading.reenter().await.unwrap().unlock().await.unwrap();
 
@@ -207,16 +210,16 @@ async fn a_stream_of_overlapping_readers_does_not_starve_a_writer() {
     stream.await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_writer_that_dies_while_it_waits_is_soon_forgotten() {
-    let (redis, a, _) = two_clients().await;
-    let relay = Relay::to(&redis);
+    let (redis, a, _) = two_clients_in_memory().await;
+    let relay = Route::to(&redis);
     let _reading = a.rw_lock("x").reader().lock().await.unwrap();
     let _writer = Waiter::start(steady(relay.url()).await.rw_lock("x").writer().lock());
     eventually("the writer waits", async || redis.exists(NOTICE).await).await;
     relay.refuse();
     let newcomer = Waiter::start(a.rw_lock("x").reader().lock());
-    newcomer.wins_within(ms(4500)).await.unlock().await.unwrap();
+    newcomer.wins_within(ms(2100)).await.unlock().await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
@@ -334,12 +337,11 @@ async fn a_hash_that_only_looks_like_a_read_write_lock_is_neither_read_nor_freed
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_writer_gives_notice_only_to_readers_and_keeps_it_up_even_if_they_have_no_lease() {
-    let (redis, a, b) = two_clients().await;
+    let (redis, a, b) = two_clients_in_memory().await;
     let _writing = a.rw_lock("x").writer().lock().await.unwrap();
-    let writer = Waiter::start(b.rw_lock("x").writer().lock());
-    falls_quiet(&redis).await;
+    let writer = Waiter::blocked(b.rw_lock("x").writer().lock()).await;
     assert!(!redis.exists(NOTICE).await);
     writer.cancel().await;
 

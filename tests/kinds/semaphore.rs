@@ -9,8 +9,8 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::support::{
-    WATCHDOG, Waiter, assert_fails, brisk, builder, cluster_url, falls_quiet, ms, shared_cluster,
-    steady, two_clients,
+    PAST_A_LEASE, Waiter, assert_fails, brisk, builder, cluster_url, falls_quiet, ms,
+    shared_cluster, steady, two_clients,
 };
 
 async fn free(redis: &Redis) -> i64 {
@@ -227,7 +227,10 @@ async fn the_permit_of_a_holder_that_dies_is_lost() {
     let _permit = semaphore.acquire(1).await.unwrap();
     relay.refuse();
     let survivor = steady(redis.url()).await.semaphore("x");
-    assert_fails!(survivor.try_acquire_for(1, WATCHDOG + ms(200)).await, Busy);
+    assert_fails!(survivor.try_acquire(1).await, Busy);
+    // Nothing is left that could expire, or say whose the permit was.
+    assert_eq!(redis.keys().await, ["x"]);
+    assert_eq!(redis.pttl("x").await, -1);
 }
 
 #[tokio::test]
@@ -269,7 +272,7 @@ async fn a_release_is_retried_in_the_background_until_one_may_have_run() {
     let cut = relay.once(Trigger::script(), Fault::CutAfterRequest);
     assert_fails!(permit.release().await, Redis);
     cut.sprung().await;
-    throughout(WATCHDOG * 2, "it came back once", async || {
+    throughout(PAST_A_LEASE, "it came back once", async || {
         free(&redis).await == 1
     })
     .await;

@@ -6,7 +6,9 @@ use std::process::{ChildStdout, Stdio};
 use testkit::{Process, Redis, throughout, tools};
 use tokio::task::block_in_place;
 
-use crate::support::{WATCHDOG, Waiter, assert_fails, brisk, two_clients, two_clients_in_memory};
+use crate::support::{
+    PAST_A_LEASE, Waiter, assert_fails, brisk, two_clients, two_clients_in_memory,
+};
 
 const REDIS_PY: &str = "redis==8.2.1";
 
@@ -53,7 +55,7 @@ async fn redis_py_waits_for_our_renewed_hold() {
     let guard = lock.lock().await.unwrap();
     assert_eq!(python.run("try"), "False");
     python.begin("acquire");
-    throughout(WATCHDOG * 2, "the hold lasts", async || {
+    throughout(PAST_A_LEASE, "the hold lasts", async || {
         guard.check().is_ok()
     })
     .await;

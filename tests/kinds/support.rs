@@ -10,8 +10,11 @@ use tokio::task::JoinHandle;
 
 use crate::backend::{Master, Url};
 
-/// The watchdog timeout of a [`brisk`] client.
-pub const WATCHDOG: Duration = ms(1500);
+/// The watchdog timeout of a [`brisk`] client. A hold survives a renewal that is two seconds late.
+pub const WATCHDOG: Duration = ms(3000);
+
+/// By then a [`brisk`] client's hold has been renewed, or has ended.
+pub const PAST_A_LEASE: Duration = ms(3500);
 /// A lease that outlasts every wait in a test, so that a key which goes was released.
 pub const LONG: Duration = Duration::from_secs(120);
 /// Less than the five seconds after which a waiter looks again without being woken.
@@ -53,9 +56,10 @@ pub async fn brisk(url: impl Into<Url>) -> Client {
         .unwrap()
 }
 
-/// A server and two [`steady`] clients of it.
+/// A server and two [`steady`] clients of it. The server is a local process, since a container would
+/// take more CPU than most of these tests do.
 pub async fn two_clients() -> (Redis, Client, Client) {
-    let redis = Redis::start().await;
+    let redis = Redis::builder().local().start().await;
     let (a, b) = (steady(redis.url()).await, steady(redis.url()).await);
     (redis, a, b)
 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::scene::Scene;
 use super::subject::Kind;
-use crate::support::{LONG, WATCHDOG, Waiter, assert_fails, brisk, ms, steady};
+use crate::support::{LONG, PAST_A_LEASE, Waiter, assert_fails, brisk, ms, steady};
 
 pub async fn rivals_never_overlap(scene: &Scene<'_>) {
     let room = Arc::new(RwLock::new(()));
@@ -52,7 +52,7 @@ pub async fn a_release_wakes_the_waiter(scene: &Scene<'_>) {
 pub async fn the_watchdog_keeps_a_hold_past_its_lease(scene: &Scene<'_>) {
     let client = brisk(scene.servers.url()).await;
     let held = scene.subject_of(&client).take().await.unwrap();
-    throughout(WATCHDOG * 3 / 2, "the hold is valid", async || {
+    throughout(PAST_A_LEASE, "the hold is valid", async || {
         assert_fails!(scene.rival().try_take().await, Busy);
         held.check().is_ok()
     })
