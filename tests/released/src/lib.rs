@@ -3,5 +3,6 @@
 // What later compilers say of it cannot be fixed.
 #![allow(warnings, clippy::all)]
 
-#[cfg(has_history)]
+// `cargo test --doc` would otherwise run its examples too.
+#[cfg(all(has_history, not(doctest)))]
 include!(concat!(env!("OUT_DIR"), "/src/lib.rs"));
