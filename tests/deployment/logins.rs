@@ -1,8 +1,10 @@
 //! Passwords from the builder, and tokens that expire.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use redisson_locks::test_util::Server;
 use redisson_locks::{Client, ClientBuilder, Credentials};
 use testkit::{Admin, Cluster, PATIENCE, Redis, Sentinel, eventually, within};
 use tokio::time::{Instant, sleep};
@@ -168,6 +170,24 @@ async fn a_callback_that_fails_or_hangs_is_named_and_asked_again() {
         recovers_from(Mood::Fails, "the vault is sealed"),
         recovers_from(Mood::Hangs, "connect_timeout")
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_hangs_is_joined_by_another_before_the_token_runs_out() {
+    let (server, calls) = (Server::new(), Arc::new(AtomicUsize::new(0)));
+    let counted = calls.clone();
+    let builder = server.builder().credentials(move || {
+        let call = counted.fetch_add(1, Ordering::Relaxed);
+        async move {
+            if call == 1 {
+                std::future::pending::<()>().await;
+            }
+            Ok(Credentials::new("app", format!("token{call}")).valid_for(TOKEN_LIFE))
+        }
+    });
+    let _client = connect(builder).await;
+    sleep(TOKEN_LIFE * 7 / 8).await;
+    assert_eq!(calls.load(Ordering::Relaxed), 3);
 }
 
 #[tokio::test]
