@@ -63,6 +63,19 @@ async fn waiters_that_differ_in_lease_each_get_their_own() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn the_next_waiter_is_served_although_a_lock_that_was_handed_over_is_never_released() {
+    let site = Site::in_memory().await;
+    let lock = site.lock().await.with_lease(ms(500));
+    let guard = lock.lock().await.unwrap();
+    let (second, third) = (enqueue(lock.lock()).await, enqueue(lock.lock()).await);
+    guard.unlock().await.unwrap();
+
+    let second = granted(second).await;
+    let _third = granted(third).await;
+    assert!(second.check().is_err());
+}
+
 #[tokio::test]
 async fn a_hand_over_that_is_resent_grants_once() {
     for fault in [

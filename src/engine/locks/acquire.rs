@@ -223,8 +223,10 @@ impl Contender for LockAttempt<'_> {
         queue: &QueueRef,
     ) -> Option<Entry> {
         // Whoever joined after the hand-over was sent may want another lease.
-        self.claim = Some(claim).filter(|claim| claim.lease == self.claim.lease)?;
-        self.run = Some(queue.clone());
+        if claim.lease != self.claim.lease {
+            return None;
+        }
+        (self.claim, self.run) = (claim, Some(queue.clone()));
         // An attempt of the same owner that is in flight would be refused by this grant.
         let slot = self.slot.clone();
         let _turn = slot
@@ -233,7 +235,10 @@ impl Contender for LockAttempt<'_> {
             .transpose()
             .ok()?;
         // An owner that still has a guard of a lost hold must hear of that, from the attempt.
-        self.accept(Some(grant).filter(|_| slot.as_ref().is_none_or(|slot| slot.hold().is_none()))?)
+        if slot.as_ref().is_some_and(|slot| slot.hold().is_some()) {
+            return None;
+        }
+        self.accept(grant)
     }
 
     async fn attempt(&mut self, mut limits: Limits) -> Result<Attempt<Entry>> {

@@ -102,31 +102,15 @@ async fn end(hold: &Hold, queues: &Queues, is_valid: bool) -> Result<bool, Failu
     };
     let wake_ups = ledger.transport.wake_ups(|| primitive.channel(""));
     let released = ledger.release(target.name(), release, expiry).await;
-    let mut release = Release::default();
-    if let Ok(answer) = &released
-        && target.kind().queueing == Queueing::Exclusive
-    {
-        // A cluster reports one subscriber for all its other nodes, and waiters that poll report none.
-        let is_guess = ledger.transport.is_cluster();
-        let subscribers = answer
-            .value
-            .number
-            .unsigned_abs()
-            .saturating_sub(is_guess.into());
-        let may_have_more =
-            |queue: &QueueRef| queue.has_waiters() && (is_guess || primitive.channel("").is_none());
-        // The script has left this client out already if it only observes.
-        let mark = || primitive.channel("").as_deref().map(observers_channel);
-        let is_counted = wake_ups.is_some() && ledger.transport.wake_ups(mark).is_none();
-        release = Release {
-            rivals: subscribers
-                .saturating_sub(is_counted.into())
-                .max(queue.as_ref().is_some_and(may_have_more).into()),
+    let release = match &released {
+        Ok(answer) if target.kind().queueing == Queueing::Exclusive => Release {
+            rivals: rivals(target, queue.as_ref(), answer.value, wake_ups.is_some()),
             wake_ups,
             round_trip: answer.sent.elapsed(),
             held_for: answer.sent.saturating_duration_since(hold.granted()),
-        };
-    }
+        },
+        _ => Release::default(),
+    };
     match queue {
         _ if release.rivals > 0 => queues
             .remember(ledger, LockKey::of(target))
@@ -141,6 +125,21 @@ async fn end(hold: &Hold, queues: &Queues, is_valid: bool) -> Result<bool, Failu
             || may_be_handed_over
             || released.sent >= deadline
     })
+}
+
+/// How many other clients may want the lock, going by the subscribers that heard its release.
+fn rivals(target: &Target, queue: Option<&QueueRef>, release: Effect, listens: bool) -> u64 {
+    let (transport, channel) = (&target.ledger().transport, || target.primitive.channel(""));
+    // A cluster reports one subscriber for all its other nodes, and waiters that poll report none.
+    let is_guess = transport.is_cluster();
+    let may_have_more =
+        queue.is_some_and(|queue| queue.has_waiters() && (is_guess || channel().is_none()));
+    // The script has left this client out already if it only observes.
+    let mark = || channel().as_deref().map(observers_channel);
+    let is_counted = listens && transport.wake_ups(mark).is_none();
+    let no_rivals = u64::from(is_guess) + u64::from(is_counted);
+    let rivals = release.number.unsigned_abs().saturating_sub(no_rivals);
+    rivals.max(may_have_more.into())
 }
 
 /// `None` if this kind of lock cannot be handed over.

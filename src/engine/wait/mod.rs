@@ -112,6 +112,7 @@ pub(super) async fn wait<C: Contender>(
         name,
         contender,
         deadline,
+        was_handed_over: false,
     };
     let prize = pin!(waiter.wait(place));
     tokio::select! {
@@ -126,6 +127,7 @@ struct Waiter<'a, C> {
     name: &'a str,
     contender: &'a mut C,
     deadline: &'a WaitDeadline,
+    was_handed_over: bool,
 }
 
 impl<C: Contender> Waiter<'_, C> {
@@ -144,7 +146,7 @@ impl<C: Contender> Waiter<'_, C> {
                     attempt => made = Some(Box::new(attempt)),
                 }
             }
-            head = queue.head.try_lock().ok();
+            head = queue.head.clone().try_lock_owned().ok();
             if head.is_some() {
                 break;
             }
@@ -156,7 +158,7 @@ impl<C: Contender> Waiter<'_, C> {
                     biased;
                     () = invited => {}
                     () = queue.shared_win(), if sharing == Sharing::Unlimited => is_open = true,
-                    state = queue.head.lock() => head = Some(state),
+                    state = queue.head.clone().lock_owned() => head = Some(state),
                     // If Redis has not said that the lock is held, one attempt finds the real cause.
                     () = deadline.ended() => if queue.is_held() { return Err(about.busy()) },
                 }
@@ -178,8 +180,12 @@ impl<C: Contender> Waiter<'_, C> {
         // Whoever goes on alone gives up its place, or it would be handed a lock that it never takes.
         place.take_if(|_| head.is_none());
         let state = head.as_deref_mut().unwrap_or(&mut own_state);
-        self.contend(place.as_ref().map(|place| &place.0), state, made)
-            .await
+        let queue = place.as_ref().map(|place| &place.0);
+        let prize = self.contend(queue, state, made).await;
+        if let (Some(place), Some(head), true) = (&place, head, self.was_handed_over) {
+            place.leave_head_vacant(head, self.ledger);
+        }
+        prize
     }
 
     /// `made` is an attempt that has just been made.
@@ -299,6 +305,7 @@ impl<C: Contender> Waiter<'_, C> {
                 .take_hand_over()
                 .and_then(|handed| self.contender.take_over(handed, queue))
             {
+                self.was_handed_over = true;
                 return Ok(Attempt::Won(prize));
             }
         }

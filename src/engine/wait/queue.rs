@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::{Notify, OwnedMutexGuard};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::lookout::{Post, Watch};
-use super::turns::{Release, Turns};
+use super::turns::{MAX_RUN, Release, Turns};
 use crate::engine::hold::{Claim, Grant, Target};
 use crate::engine::lifecycle::Ledger;
 use crate::engine::registry::{Registered, Registry};
@@ -35,7 +35,7 @@ pub(in crate::engine) struct Queues(Registry<LockKey, WaitQueue>);
 #[derive(Default)]
 pub(in crate::engine) struct WaitQueue {
     /// Whoever has this is the head. tokio grants it first come, first served.
-    pub(in crate::engine) head: tokio::sync::Mutex<WaitState>,
+    pub(in crate::engine) head: Arc<tokio::sync::Mutex<WaitState>>,
     state: Mutex<State>,
     news: Notify,
     /// The waiters, if the lock's queue is in Redis.
@@ -64,6 +64,9 @@ struct State {
     /// Whether a local holder has released since the head's last attempt.
     released: bool,
     handed: Option<Box<HandOver>>,
+    /// The head's position, while it is [left vacant](Place::leave_head_vacant).
+    vacancy: Option<OwnedMutexGuard<WaitState>>,
+    has_vacancy_timer: bool,
     /// How many attempts have won.
     wins: u64,
     turns: Turns,
@@ -138,6 +141,27 @@ impl Queues {
     }
 }
 
+impl Place {
+    /// For a head that was handed the lock, and will probably hand it on in a moment. The next waiter
+    /// is then woken once, with the lock, and not first to become the head. To wake it now, beside the
+    /// task that sends the hand-over, would rouse another thread. It sleeps for one run at most.
+    pub(super) fn leave_head_vacant(&self, head: OwnedMutexGuard<WaitState>, ledger: &Ledger) {
+        let mut state = self.state.lock();
+        state.vacancy = Some(head);
+        if !std::mem::replace(&mut state.has_vacancy_timer, true) {
+            drop(state);
+            let queue = Arc::downgrade(&self.0);
+            ledger.runtime.spawn(async move {
+                sleep(MAX_RUN).await;
+                if let Some(queue) = queue.upgrade() {
+                    let mut state = queue.state.lock();
+                    (state.vacancy, state.has_vacancy_timer) = (None, false);
+                }
+            });
+        }
+    }
+}
+
 impl Deref for Place {
     type Target = WaitQueue;
 
@@ -164,6 +188,11 @@ impl WaitQueue {
     pub(in crate::engine) fn hand_over(&self, handed: HandOver) {
         let _unclaimed = self.state.lock().handed.replace(handed.into());
         self.drop_unwanted_hand_over();
+        self.wake_head();
+    }
+
+    fn wake_head(&self) {
+        let _vacancy = self.state.lock().vacancy.take();
         self.news.notify_waiters();
     }
 
@@ -189,7 +218,7 @@ impl WaitQueue {
         state.turns.note_release(release, Instant::now());
         (state.released, state.is_held) = (true, false);
         drop(state);
-        self.news.notify_waiters();
+        self.wake_head();
     }
 
     /// Called before an attempt, which answers the last release. Gives the end of a pause to make first.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// How long a client may keep a lock to itself before others get their chance.
-const MAX_RUN: Duration = Duration::from_millis(10);
+pub(super) const MAX_RUN: Duration = Duration::from_millis(10);
 /// The time that a remote waiter needs to wake up, on top of the network's.
 const WAKE_UP: Duration = Duration::from_millis(2);
 const MAX_PAUSE: Duration = Duration::from_millis(50);
