@@ -97,6 +97,7 @@ impl Default for TransportSettings {
 
 pub(crate) struct Transport {
     topology: Arc<Topology>,
+    label: Arc<str>,
 }
 
 impl Transport {
@@ -172,6 +173,7 @@ impl Transport {
             longest_stall: settings.longest_stall,
         };
         let transport = Self {
+            label: layout.to_string().into(),
             topology: Topology::new(layout, node_settings),
         };
         transport
@@ -339,6 +341,11 @@ impl Transport {
 
     pub(crate) fn layout(&self) -> &Layout {
         &self.topology.layout
+    }
+
+    /// The layout as text.
+    pub(crate) fn label(&self) -> &Arc<str> {
+        &self.label
     }
 
     /// Ends the background work and closes the sockets. A later call connects again, to the last

@@ -1,3 +1,4 @@
+use std::fmt::Write;
 use std::sync::Arc;
 
 use super::quorum::{Quorum, Rule};
@@ -16,10 +17,8 @@ pub(crate) struct Members {
 impl Members {
     pub(crate) fn new(rule: Rule, mut specs: Vec<LockSpec>) -> Result<Arc<Self>> {
         specs.sort_by_cached_key(|spec| {
-            (
-                LockKey::of(&spec.target),
-                spec.target.ledger().transport.layout().to_string(),
-            )
+            let server = spec.target.ledger().transport.label().clone();
+            (LockKey::of(&spec.target), server)
         });
         let Some(first) = specs.first() else {
             return Err(Error::invalid("a MultiLock needs at least one member"));
@@ -72,16 +71,20 @@ impl Members {
                 .map_or(0, |previous: &std::ops::Range<usize>| previous.end);
             names.push(start..start + masters.len());
         }
-        let mut keys: Vec<_> = specs
-            .iter()
-            .map(|spec| (&spec.target.ledger().id, LockKey::of(&spec.target)))
-            .collect();
-        keys.sort();
+        // Each length keeps a name from running into the next member's.
+        let mut part = format!("{rule:?}");
+        for LockSpec { target, .. } in &specs {
+            let key = LockKey::of(target);
+            let values = key.part.as_deref().unwrap_or_default();
+            part.extend([&target.ledger().id, key.kind]);
+            let _ = write!(part, "{},{}:", key.name.len(), values.len());
+            part.extend([&key.name, values]);
+        }
         Ok(Arc::new(Self {
             key: LockKey {
                 name: first.target.name().clone(),
                 kind: MULTI_LOCK,
-                part: Some(format!("{rule:?}{keys:?}").into()),
+                part: Some(part.into()),
             },
             specs,
             quorum: Quorum { rule, names },
@@ -123,7 +126,7 @@ impl Members {
         let mut servers: Vec<_> = self
             .specs
             .iter()
-            .map(|spec| spec.target.ledger().transport.layout().to_string())
+            .map(|spec| &**spec.target.ledger().transport.label())
             .collect();
         servers.sort();
         servers.dedup();

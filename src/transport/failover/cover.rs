@@ -39,6 +39,8 @@ pub(in crate::transport) struct Cover {
 #[derive(Default)]
 struct State {
     standing: Option<Standing>,
+    /// The count of its roster, which every request needs.
+    listed: Option<usize>,
     /// The latest tenure, and its start.
     tenure: Option<(Instant, Arc<Term>)>,
     is_deposed: bool,
@@ -84,6 +86,7 @@ impl Cover {
                     .get_or_insert_with(|| (span.since, Arc::default()));
                 term.end_at(span.until);
             }
+            state.listed = Some(standing.roster.count());
             state.standing = Some(standing);
         });
         if is_in_doubt {
@@ -108,11 +111,7 @@ impl Cover {
 
     /// How many replicas can be promoted.
     pub(in crate::transport) fn listed(&self) -> usize {
-        let state = self.state.borrow();
-        state
-            .standing
-            .as_ref()
-            .map_or(1, |standing| standing.roster.count())
+        self.state.borrow().listed.unwrap_or(1)
     }
 
     /// Covers everything that was written on `connection`. Gives the tenure that it relies on, or

@@ -16,6 +16,9 @@ use crate::engine::multi::quorum::Standing;
 use crate::engine::wait::WaitDeadline;
 use crate::transport::Backoff;
 
+/// Most holds end sooner, and are spared the cost of listening to each member.
+const UNSUPERVISED: Duration = Duration::from_millis(10);
+
 pub(super) fn supervise(hold: &Arc<MultiHold>) {
     // If this task dies with its runtime, nobody would be told of a loss.
     let (runtime, ended) = (
@@ -25,6 +28,9 @@ pub(super) fn supervise(hold: &Arc<MultiHold>) {
     let (hold, ended, granted) = (hold.clone(), ended.drop_guard(), Instant::now());
     runtime.spawn(async move {
         let _ended = ended;
+        if timeout(UNSUPERVISED, hold.ended.cancelled()).await.is_ok() {
+            return;
+        }
         tokio::select! {
             biased;
             () = hold.ended.cancelled() => {}
