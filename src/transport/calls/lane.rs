@@ -3,15 +3,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
 use super::batch::Batcher;
 use super::replicas::Replicas;
+use crate::transport::wire::connection::Connection;
 use crate::transport::wire::link::Link;
 use crate::transport::{Failure, FailureKind, Outcome, Request, Response};
 
@@ -126,10 +127,10 @@ impl Lane {
     pub(in crate::transport) fn clear(&self) {
         let jobs = std::mem::take(&mut self.queue.lock().jobs);
         let cause = "the connection closed";
-        let failure = Failure::new(FailureKind::Unavailable, &self.link.address, cause);
-        for job in jobs {
-            job.finish(Err(failure.clone()));
-        }
+        fail_all(
+            jobs,
+            Failure::new(FailureKind::Unavailable, &self.link.address, cause),
+        );
     }
 
     pub(in crate::transport) fn queued(&self) -> usize {
@@ -174,80 +175,75 @@ impl Lane {
         let (connection, delay) = match self.link.connection(deadline).await {
             Ok((connection, later)) => (connection, later - deadline),
             Err(failure) => {
-                jobs.into_iter()
-                    .for_each(|job| job.finish(Err(failure.clone())));
+                fail_all(jobs, failure);
                 return false;
             }
         };
 
         // A request that cannot be resent knows that a CLUSTERDOWN was its own only if it was alone.
         let may_wait_ahead = jobs.iter().all(|job| job.request.is_resendable);
-        let mut calls = FuturesUnordered::new();
-        for group in self.batcher.group(&connection, jobs) {
-            let (connection, deadline) = (
-                &connection,
-                self.deadline_of(&group).unwrap_or(deadline) + delay,
-            );
-            calls
-                .push(async move { (self.batcher.run(connection, &group, deadline).await, group) });
-        }
-        let mut unacknowledged: Vec<(Job, Response)> = Vec::new();
-        let scripts = async {
-            while let Some((outcomes, group)) = calls.next().await {
-                for (job, outcome) in group.into_iter().zip(outcomes) {
-                    match outcome {
-                        Ok(response)
-                            if self.awaited_replicas().is_some()
-                                && job
-                                    .request
-                                    .acknowledged_if
-                                    .is_some_and(|wrote| wrote(&response.reply)) =>
-                        {
-                            unacknowledged.push((job, response));
-                        }
-                        outcome => job.finish(outcome),
+        let (scripts, deadline) = (self.run(&connection, jobs, delay), deadline + delay);
+        let (writes, first) = match self.awaited_replicas().filter(|_| may_wait_ahead) {
+            Some(replicas) => replicas.wait_behind(&connection, scripts, deadline).await,
+            None => (scripts.await, None),
+        };
+        if let Some(replicas) = self.replicas.as_ref().filter(|_| !writes.is_empty()) {
+            match replicas.acknowledge(&connection, first, deadline).await {
+                Ok(tenure) => {
+                    for (job, response) in writes {
+                        job.finish(Ok(response.within(tenure.clone())));
                     }
                 }
-            }
-        };
-        let first = match self.awaited_replicas().filter(|_| may_wait_ahead) {
-            Some(replicas) => {
-                replicas
-                    .wait_behind(&connection, scripts, deadline + delay)
-                    .await
-            }
-            None => scripts.map(|()| None).await,
-        };
-        if let Some(replicas) = self
-            .replicas
-            .as_ref()
-            .filter(|_| !unacknowledged.is_empty())
-        {
-            let acknowledged = replicas
-                .acknowledge(&connection, first, deadline + delay)
-                .await;
-            let (connection, acknowledged) = (&connection, &acknowledged);
-            let finish = |(job, response): (Job, Response)| async move {
-                let outcome = match acknowledged {
-                    Ok(tenure) => Ok(response.within(tenure.clone())),
-                    Err(failure) => {
-                        let deadline = Instant::now() + self.link.dialer.timeout;
-                        let run = |undo| self.batcher.run_one(connection, undo, deadline);
-                        Err(job.request.undo_on(connection, failure.clone(), run).await)
-                    }
-                };
-                job.finish(outcome);
-            };
-            match acknowledged {
-                Ok(_) => {
-                    for job in unacknowledged {
-                        finish(job).await
-                    }
+                Err(failure) => {
+                    let undo = |(job, _)| self.undo(&connection, job, failure.clone());
+                    join_all(writes.into_iter().map(undo)).await;
                 }
-                Err(_) => drop(join_all(unacknowledged.into_iter().map(finish)).await),
             }
         }
         connection.is_usable()
+    }
+
+    /// Runs the scripts, and answers the jobs but for the writes that replicas must acknowledge. `delay`
+    /// is the time that connecting has added to each deadline.
+    async fn run(
+        &self,
+        connection: &Connection,
+        jobs: Vec<Job>,
+        delay: Duration,
+    ) -> Vec<(Job, Response)> {
+        let call = |group: Vec<Job>| async move {
+            let deadline = self.deadline_of(&group).unwrap_or_else(Instant::now) + delay;
+            (self.batcher.run(connection, &group, deadline).await, group)
+        };
+        let groups = self.batcher.group(connection, jobs);
+        let mut calls: FuturesUnordered<_> = groups.into_iter().map(call).collect();
+        let mut writes = Vec::new();
+        while let Some((outcomes, group)) = calls.next().await {
+            let is_awaited = self.awaited_replicas().is_some();
+            for (job, outcome) in group.into_iter().zip(outcomes) {
+                let wrote = job.request.acknowledged_if.filter(|_| is_awaited);
+                match outcome {
+                    Ok(response) if wrote.is_some_and(|wrote| wrote(&response.reply)) => {
+                        writes.push((job, response));
+                    }
+                    outcome => job.finish(outcome),
+                }
+            }
+        }
+        writes
+    }
+
+    async fn undo(&self, connection: &Connection, job: Job, failure: Failure) {
+        let deadline = Instant::now() + self.link.dialer.timeout;
+        let run = |undo| self.batcher.run_one(connection, undo, deadline);
+        let failure = job.request.undo_on(connection, failure, run).await;
+        job.finish(Err(failure));
+    }
+}
+
+fn fail_all(jobs: impl IntoIterator<Item = Job>, failure: Failure) {
+    for job in jobs {
+        job.finish(Err(failure.clone()));
     }
 }
 

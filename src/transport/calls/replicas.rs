@@ -96,14 +96,14 @@ impl Replicas {
             && matches!(self.rule, AckRule::AllAlive | AckRule::Auto)
     }
 
-    /// Runs `scripts` with a WAIT right behind them, which saves a round trip. Gives its result, unless
+    /// Runs `scripts` with a WAIT right behind them, which saves a round trip. Also gives its result, unless
     /// a script was sent after it, as one is that the server did not know.
-    pub(in crate::transport) async fn wait_behind(
+    pub(in crate::transport) async fn wait_behind<T>(
         &self,
         connection: &Connection,
-        scripts: impl Future<Output = ()>,
+        scripts: impl Future<Output = T>,
         deadline: Instant,
-    ) -> Option<Acks> {
+    ) -> (T, Option<Acks>) {
         let wait = async {
             let covered = connection.calls_sent();
             let acks = self
@@ -112,8 +112,9 @@ impl Replicas {
                 .first_wait(connection, deadline + self.timeout);
             Some((covered, acks.await.ok()?))
         };
-        let (covered, acks) = join(scripts, wait).await.1?;
-        (covered == connection.calls_sent()).then_some(acks)
+        let (output, waited) = join(scripts, wait).await;
+        let waited = waited.filter(|(covered, _)| *covered == connection.calls_sent());
+        (output, waited.map(|(_, acks)| acks))
     }
 
     /// Waits until everything that was written on `connection` can be relied on. Gives the tenure
