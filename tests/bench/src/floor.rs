@@ -1,12 +1,14 @@
 //! The least that a workload can cost: the library's scripts, and a `WAIT` for each replica, on
-//! blocking sockets. There is no runtime, no watchdog, no waiter and no care for faults. Whatever can
-//! be granted together goes in one call, and a hot lock is handed over without end.
+//! blocking sockets or through fred. There is no watchdog, no waiter and no care for faults. Whatever
+//! can be granted together goes in one call, and a hot lock is handed over without end.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::try_join_all;
 use redis::{Connection, Pipeline, Value};
 
+use crate::bare_fred::BareFred;
 use crate::kind::{Kind, PERMITS};
 
 /// As the library joins them.
@@ -26,7 +28,11 @@ macro_rules! script {
 const MAX_REQUESTS: usize = 256;
 const LEASE_MS: &str = "30000";
 
-pub(crate) struct Floor(Vec<Master>);
+struct Floor {
+    masters: Vec<Master>,
+    /// One for each master, if they are to carry the measured commands.
+    freds: Vec<BareFred>,
+}
 
 struct Master {
     socket: Connection,
@@ -41,11 +47,11 @@ struct Request {
     args: Vec<String>,
 }
 
-/// The bytes for each master, and how many replies they get.
-type Step = Vec<(Vec<u8>, usize)>;
+/// The commands for each master, and their bytes.
+type Step = Vec<(Pipeline, Vec<u8>)>;
 
 impl Floor {
-    pub(crate) fn connect(urls: &[String]) -> Result<Self> {
+    async fn connect(urls: &[String], is_through_fred: bool) -> Result<Self> {
         let connect = |url: &String| {
             let mut socket = redis::Client::open(url.as_str())?.get_connection()?;
             let (_, _, replicas): (Value, Value, Vec<Value>) =
@@ -57,11 +63,16 @@ impl Floor {
                 is_clustered: slots.is_ok(),
             })
         };
-        urls.iter().map(connect).collect::<Result<_>>().map(Self)
+        let masters = urls.iter().map(connect).collect::<Result<_>>()?;
+        let mut freds = Vec::new();
+        if is_through_fred {
+            freds = try_join_all(urls.iter().map(|url| BareFred::connect(url))).await?;
+        }
+        Ok(Self { masters, freds })
     }
 
     /// Gives the cycles and the seconds.
-    pub(crate) fn cycles(
+    async fn cycles(
         &mut self,
         kind: Kind,
         name: &str,
@@ -97,23 +108,25 @@ impl Floor {
         };
 
         if hands_over {
-            self.run(&acquire)?;
+            self.run(&acquire).await?;
         }
         let (started, mut rounds) = (Instant::now(), 0);
         while started.elapsed() < time {
-            steps.iter().try_for_each(|step| self.run(step))?;
+            for step in &steps {
+                self.run(step).await?;
+            }
             rounds += 1;
         }
         let figures = vec![(rounds * cycles) as f64, started.elapsed().as_secs_f64()];
         if hands_over {
-            self.run(&release)?;
+            self.run(&release).await?;
         }
         Ok(figures)
     }
 
     fn step(&mut self, kind: Kind, requests: &[Request], is_grant: bool) -> Result<Step> {
         let mut step = Step::new();
-        for (index, master) in self.0.iter_mut().enumerate() {
+        for (index, master) in self.masters.iter_mut().enumerate() {
             let is_used = index == 0 || kind == Kind::Multi || master.is_clustered;
             let mut own = requests.to_vec();
             own.retain(|request| is_used && master.owns(&request.keys[0]));
@@ -124,17 +137,28 @@ impl Floor {
             if is_grant && master.replicas > 0 && !own.is_empty() {
                 commands.cmd("WAIT").arg(master.replicas).arg(1000);
             }
-            step.push((commands.get_packed_pipeline(), commands.len()));
+            let bytes = commands.get_packed_pipeline();
+            step.push((commands, bytes));
         }
         Ok(step)
     }
 
-    fn run(&mut self, step: &Step) -> Result<()> {
-        for (master, (bytes, _)) in self.0.iter_mut().zip(step) {
+    async fn run(&mut self, step: &Step) -> Result<()> {
+        if !self.freds.is_empty() {
+            let mut calls = Vec::new();
+            for (fred, (commands, _)) in self.freds.iter().zip(step) {
+                calls.extend(commands.cmd_iter().map(|command| fred.send(command)));
+            }
+            for reply in try_join_all(calls).await? {
+                ensure!(is_success(&reply), "fred was answered {reply:?}");
+            }
+            return Ok(());
+        }
+        for (master, (_, bytes)) in self.masters.iter_mut().zip(step) {
             master.socket.send_packed_command(bytes)?;
         }
-        for (master, (_, replies)) in self.0.iter_mut().zip(step) {
-            for _ in 0..*replies {
+        for (master, (commands, _)) in self.masters.iter_mut().zip(step) {
+            for _ in 0..commands.len() {
                 let reply = master.socket.recv_response()?;
                 ensure!(is_success(&reply), "the floor was answered {reply:?}");
             }
@@ -164,8 +188,8 @@ impl Master {
 }
 
 /// Obeys `cycles` until standard input ends.
-pub(crate) fn serve(urls: &[String]) -> Result<()> {
-    let mut floor = Floor::connect(urls)?;
+pub(crate) async fn serve(urls: &[String], is_through_fred: bool) -> Result<()> {
+    let mut floor = Floor::connect(urls, is_through_fred).await?;
     for line in std::io::stdin().lines() {
         let line = line?;
         let ["cycles", kind, name, tasks, locks, ms, ..] = line.split(' ').collect::<Vec<_>>()[..]
@@ -173,7 +197,12 @@ pub(crate) fn serve(urls: &[String]) -> Result<()> {
             bail!("unknown command: {line}");
         };
         let (kind, time) = (Kind::named(kind)?, Duration::from_millis(ms.parse()?));
-        let figures = floor.cycles(kind, name, tasks.parse()?, locks.parse()?, time)?;
+        let (name, tasks, locks) = (name.to_owned(), tasks.parse()?, locks.parse()?);
+        // In a task, like the other contenders.
+        let work = async move { (floor.cycles(kind, &name, tasks, locks, time).await, floor) };
+        let (figures, idle) = tokio::spawn(work).await?;
+        floor = idle;
+        let figures = figures?;
         println!("{} {} 0 0 0", figures[0], figures[1]);
     }
     Ok(())

@@ -39,6 +39,7 @@ pub struct Options {
 enum Name {
     Ours,
     Rslock,
+    Fred,
     Floor,
     Unlocked,
 }
@@ -48,7 +49,8 @@ pub async fn serve(options: Options, heap_bytes: fn() -> i64) -> Result<()> {
     match options.contender {
         Name::Ours => serve_as::<Ours>(options, heap_bytes).await,
         Name::Rslock => serve_as::<Rslock>(options, heap_bytes).await,
-        Name::Floor => floor::serve(&options.urls),
+        Name::Fred => floor::serve(&options.urls, true).await,
+        Name::Floor => floor::serve(&options.urls, false).await,
         Name::Unlocked => serve_as::<Unlocked>(options, heap_bytes).await,
     }
 }

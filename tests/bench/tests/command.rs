@@ -32,7 +32,7 @@ fn every_contender_is_measured_and_drawn() {
     );
 
     let report = String::from_utf8(output.stdout).unwrap();
-    let columns = "| Cycles a second | redisson-locks | Redisson | rslock | Floor |";
+    let columns = "| Cycles a second | redisson-locks | Redisson | rslock | Bare fred | Floor |";
     assert!(report.contains(columns), "{report}");
     assert_eq!(targets_in(&report), 12, "{report}");
     assert_eq!(
@@ -40,7 +40,7 @@ fn every_contender_is_measured_and_drawn() {
             .unwrap()
             .matches("height=\"15\"")
             .count(),
-        5 * 4 + 3 * 3
+        5 * 5 + 3 * 4
     );
 }
 

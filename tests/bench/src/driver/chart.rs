@@ -2,7 +2,9 @@ use std::fmt::{self, Write};
 
 use super::table::{Table, number};
 
-const COLOURS: [&str; 5] = ["#d55e00", "#0072b2", "#009e73", "#999999", "#000000"];
+const COLOURS: [&str; 6] = [
+    "#d55e00", "#0072b2", "#009e73", "#cccccc", "#999999", "#000000",
+];
 const LINE: usize = 20;
 const BARS_BEGIN: f64 = 130.0;
 const LONGEST_BAR: f64 = 460.0;

@@ -22,7 +22,7 @@ pub(super) async fn measure(options: &Options, server: &Redis) -> Result<Table> 
             Contender::Ours | Contender::Rslock => (clients, 1),
             // That many JVMs would spend the run compiling, so one has a Redisson for each thread.
             Contender::Redisson => (1, clients),
-            Contender::Floor | Contender::Unlocked => (1, 1),
+            Contender::Fred | Contender::Floor | Contender::Unlocked => (1, 1),
         };
         eprintln!("a crowd of {}", contender.label());
         let workload = Workload {

@@ -37,7 +37,7 @@ pub(super) async fn holding(options: &Options, server: &Redis) -> Result<Table> 
     for &contender in options
         .contenders
         .iter()
-        .filter(|contender| **contender != Contender::Floor)
+        .filter(|contender| !contender.is_floor())
     {
         eprintln!("holding locks with {}", contender.label());
         let start = || {

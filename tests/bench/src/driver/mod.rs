@@ -43,7 +43,7 @@ pub struct Options {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "ours,redisson,rslock,floor"
+        default_value = "ours,redisson,rslock,fred,floor"
     )]
     contenders: Vec<Contender>,
     /// Which parts to run

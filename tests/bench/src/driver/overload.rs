@@ -14,16 +14,26 @@ pub(super) const KEPT_UP: &str = "Cycles at twice that rate of acquires, % of ca
 pub(super) const LOST: &str = "Lost, of 100 locks held meanwhile";
 /// Short, so that a flood lasts for more than one.
 const LEASE: Duration = Duration::from_secs(3);
+const ASLEEP: Duration = Duration::from_millis(25);
+const AWAKE: Duration = Duration::from_millis(3);
 
 pub(super) async fn measure(options: &Options) -> Result<Table> {
     let builder = Redis::builder().local();
     let builder = builder.args(["--enable-debug-command", "yes"]);
     let server = builder.try_start().await?;
-    // The server now reads from each client once in 25 ms, and the clients have CPU to spare.
+    // The clients now have CPU to spare. The server's work is bounded by the time for which it is
+    // awake: without that gap it would be by its read buffer, whose size it changes as it goes.
     let mut hog = server.connect()?;
     let mut sleep = redis::cmd("DEBUG");
-    sleep.arg(&["SLEEP", "0.025"]).exec(&mut hog)?;
-    std::thread::spawn(move || while sleep.exec(&mut hog).is_ok() {});
+    sleep
+        .arg("SLEEP")
+        .arg(ASLEEP.as_secs_f64())
+        .exec(&mut hog)?;
+    std::thread::spawn(move || {
+        while sleep.exec(&mut hog).is_ok() {
+            std::thread::sleep(AWAKE);
+        }
+    });
 
     let mut table = Table::new("Overload");
     let time = options.round() * 8;
@@ -31,7 +41,7 @@ pub(super) async fn measure(options: &Options) -> Result<Table> {
         let purpose = match contender {
             Contender::Ours | Contender::Redisson => Purpose::Memory,
             Contender::Floor => Purpose::Speed,
-            Contender::Rslock | Contender::Unlocked => continue,
+            Contender::Rslock | Contender::Fred | Contender::Unlocked => continue,
         };
         eprintln!("overloading {}", contender.label());
         let mut worker = Worker::start(contender, purpose, LEASE, &[server.url()])?;
@@ -47,13 +57,13 @@ pub(super) async fn measure(options: &Options) -> Result<Table> {
             ..ONE_TASK
         };
         saturation.run(&mut [&mut worker], contender.time_to_warm_up(options))?;
-        let runs = saturation.run(&mut [&mut worker], options.round() * 4)?;
-        let capacity = workload::cycles_a_second(&runs);
-        table.record("Capacity, cycles a second", contender, capacity);
-        if !worker.has_holders() {
-            continue;
-        }
         for round in 0..options.rounds.min(3) {
+            let runs = saturation.run(&mut [&mut worker], options.round() * 4)?;
+            let capacity = workload::cycles_a_second(&runs);
+            table.record("Capacity, cycles a second", contender, capacity);
+            if !worker.has_holders() {
+                continue;
+            }
             let (rate, ms) = (capacity * 2.0, time.as_millis());
             let name = format!("{contender:?}:{round}");
             let [cycles, lost, bytes] = worker.ask(&format!("flood {name} {rate} {ms}"))?;

@@ -15,6 +15,8 @@ pub(super) enum Contender {
     Ours,
     Redisson,
     Rslock,
+    /// The floor's commands, sent through fred.
+    Fred,
     Floor,
     /// No lock, which must fail the check of exclusion.
     #[value(hide = true)]
@@ -27,9 +29,15 @@ impl Contender {
             Self::Ours => "redisson-locks",
             Self::Redisson => "Redisson",
             Self::Rslock => "rslock",
+            Self::Fred => "Bare fred",
             Self::Floor => "Floor",
             Self::Unlocked => "No lock",
         }
+    }
+
+    /// A floor only sends what holders would.
+    pub(super) fn is_floor(self) -> bool {
+        matches!(self, Self::Fred | Self::Floor)
     }
 
     pub(super) fn has(self, kind: Kind) -> bool {
@@ -100,9 +108,8 @@ impl Worker {
         })
     }
 
-    /// The floor only sends what holders would.
     pub(super) fn has_holders(&self) -> bool {
-        self.contender != Contender::Floor
+        !self.contender.is_floor()
     }
 
     pub(super) fn send(&mut self, command: &str) -> Result<()> {

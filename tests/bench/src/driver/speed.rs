@@ -91,7 +91,7 @@ impl Speed {
             .record(label, contender, (after.0 - before.0) / cycles);
         self.server_cpu
             .record(label, contender, (after.1 - before.1) * 1e6 / cycles);
-        if label == HOT_LOCK.label && contender != Contender::Floor {
+        if label == HOT_LOCK.label && !contender.is_floor() {
             self.waits.record(HOT_WAIT, contender, runs[0].p99_ms);
             let label = "Wait for the hot lock, longest, ms";
             self.waits.record(label, contender, runs[0].longest_ms);
@@ -106,14 +106,14 @@ impl Field {
         for &contender in &options.contenders {
             let urls = match (contender, &site.masters) {
                 (Contender::Rslock, Some(_)) => continue,
-                (Contender::Floor, Some(masters)) => masters,
+                (Contender::Fred | Contender::Floor, Some(masters)) => masters,
                 _ => &site.urls,
             };
             eprintln!("warming up {}", contender.label());
             let start = |urls| Worker::start(contender, Purpose::Speed, LEASE, urls);
             let mut workers = vec![start(urls)?];
             let time = contender.time_to_warm_up(options);
-            if contender != Contender::Floor && site.workloads.iter().any(|w| w.processes > 1) {
+            if !contender.is_floor() && site.workloads.iter().any(|w| w.processes > 1) {
                 workers.push(start(&urls[..1])?);
                 MANY_LOCKS.run(&mut [&mut workers[1]], time)?;
             }

@@ -1,6 +1,6 @@
 //! The figures that the library aims for, judged within one run.
 
-use super::process::Contender::{self, Floor, Ours, Redisson, Rslock};
+use super::process::Contender::{self, Floor, Fred, Ours, Redisson, Rslock};
 use super::speed::{HAND_OFF, HOT_WAIT, SHARE};
 use super::table::{Table, number};
 use super::workload::{
@@ -58,16 +58,18 @@ pub(super) fn judge(tables: &[Table]) -> String {
             AtLeast(least) => (format!("at least {least}"), figure >= least),
             AtMost(most) => (format!("at most {most}"), figure <= most),
         };
-        let floor = median(label, Floor).zip(peer.and_then(|peer| median(label, peer)));
+        let [fred, floor] = [Fred, Floor].map(|floor| {
+            let both = median(label, floor).zip(peer.and_then(|peer| median(label, peer)));
+            both.map_or(String::new(), |(floor, peer)| number(floor / peer))
+        });
         Some(format!(
-            "| {label} | {wanted}{unit} | {} | {} | {} |\n",
+            "| {label} | {wanted}{unit} | {} | {fred} | {floor} | {} |\n",
             number(figure),
-            floor.map_or(String::new(), |(floor, peer)| number(floor / peer)),
             if is_met { "met" } else { "**missed**" }
         ))
     });
     format!(
-        "| Figure | Target | Measured | The floor | |\n|---|---|--:|--:|---|\n{}\n",
+        "| Figure | Target | Measured | Bare fred | The floor | |\n|---|---|--:|--:|--:|---|\n{}\n",
         rows.collect::<String>()
     )
 }
