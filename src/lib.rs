@@ -27,8 +27,9 @@
 //!
 //! - A process that is paused can act after its lease has ended. Writes that must be safe need a
 //!   [fencing token](Guard::fencing_token).
-//! - A master that restarts empty loses its locks, as can a failover without sentinels or a cluster:
-//!   see [`ReplicaAck`]. [`MultiLock::all`] on independent masters survives that on any one of them.
+//! - A master that restarts empty or from an older snapshot loses its locks, as can a failover without
+//!   sentinels or a cluster: see [`ReplicaAck`]. [`MultiLock::all`] on independent masters survives that
+//!   on any one of them.
 //! - Each client renews on a thread of its own, so tasks that hang keep their locks unless there is a
 //!   [`renewal_cap`](ClientBuilder::renewal_cap).
 //! - All parties must use the same name, kind of lock and masters.
