@@ -162,6 +162,7 @@ impl Node {
             }
             (b"ping", [], _) => Value::Status("PONG".into()),
             (b"ping", [echo], _) => Value::Text(echo.clone()),
+            (b"auth", [_] | [_, _], _) => Value::ok(),
 
             (b"hello", [protocol], _) if protocol == "2" => {
                 let facts = [
