@@ -98,7 +98,7 @@ impl ClientBuilder {
 
     /// The longest that a waiter for a fair lock keeps its place in the queue after it has died,
     /// counted from the latest end of a lease that it or those ahead have seen. Several dead waiters
-    /// cost no more than one. A waiter that is alive keeps its place for as long as it waits. The
+    /// cost no more than one. A waiter that is alive renews its place for as long as it waits. The
     /// default is 5 minutes, like Java's `fairLockWaitTimeout`.
     pub fn fair_wait_timeout(mut self, timeout: Duration) -> Self {
         self.engine.fair_wait_timeout = timeout;

@@ -9,11 +9,12 @@ local lock, queue = KEYS[1], queue_at(KEYS)
 local field, lease, allowance, channel = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 
 local function grant(head)
+  -- First, so that a server at `maxmemory` refuses it.
+  redis.call('hset', lock, field, '1')
+  redis.call('pexpire', lock, lease)
   if head then
     remove_waiter(queue, field)
   end
-  redis.call('hset', lock, field, '1')
-  redis.call('pexpire', lock, lease)
   return 1
 end
 

@@ -8,13 +8,14 @@
 -- ahead to take off.
 
 -- For how long after a waiter's last call a lease still counts that has ended. One that lives calls
--- within 5 s and a third of its allowance. A default lease is no longer, so it costs no correction.
+-- within 5 s and a third of `fair_wait_timeout`, if it waits that long. A default lease is no longer, so
+-- it costs no correction.
 local MAX_ENDED_LEASE = 30000
 
 -- These bound the time of a call. Later calls drop the rest of the dead, and correct the rest of
 -- the deadlines as their waiters near the head.
 local MAX_SHIFTED = 500
-local drops_left, shifts_left = 200, 2 * MAX_SHIFTED
+local drops_left, rewrites_left, shifts_left = 200, 200, 2 * MAX_SHIFTED
 
 local function queue_at(keys)
   return {list = keys[2], deadlines = keys[3], notes = keys[4]}
@@ -72,14 +73,14 @@ end
 -- it. It cannot be left out from the start, since Java's waiters count from those deadlines.
 local function forget_lease(queue, head)
   local waiter, position = head, 0
-  while waiter and waiter.seen and (position == 0 or shifts_left > 0) do
+  while waiter and waiter.seen and (position == 0 or rewrites_left > 0) do
     local limit = waiter.seen + MAX_ENDED_LEASE + waiter.allowance
     if waiter.alive_until <= limit then
       return
     end
     waiter.alive_until = limit
     write_waiter(queue, waiter)
-    position, shifts_left = position + 1, shifts_left - 1
+    position, rewrites_left = position + 1, rewrites_left - 1
     waiter = waiter_at(queue, position)
   end
 end
