@@ -76,6 +76,27 @@ async fn the_next_waiter_is_served_although_a_lock_that_was_handed_over_is_never
     assert!(second.check().is_err());
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_short_wait_behind_the_clients_own_slow_release_is_not_refused() {
+    let site = Site::in_memory().await;
+    let Pair {
+        lock,
+        guard,
+        waiter,
+        client: _client,
+    } = pair(&site).await;
+    guard.unlock().await.unwrap();
+    let handed = granted(waiter).await;
+
+    let slow = site.relay.once(release(), Fault::HoldRequest);
+    drop(handed);
+    let next = tokio::spawn(lock.try_lock_for(ms(5)));
+    tokio::time::sleep(ms(50)).await;
+    assert_eq!(slow.hits(), 1);
+    slow.release();
+    drop(next.await.unwrap().unwrap());
+}
+
 #[tokio::test]
 async fn a_hand_over_that_is_resent_grants_once() {
     for fault in [

@@ -59,7 +59,10 @@ impl Duties {
     }
 
     /// Releases that begin meanwhile are not waited for, or a stream of readers would never end.
-    pub(super) fn releases_finished(&self, name: &str) -> Option<impl Future<Output = ()> + use<>> {
+    pub(in crate::engine) fn releases_finished(
+        &self,
+        name: &str,
+    ) -> Option<impl Future<Output = ()> + use<>> {
         let releases = self.releases.get(name)?;
         let last = releases.tickets.lock().0;
         Some(async move {

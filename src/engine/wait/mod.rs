@@ -214,7 +214,9 @@ impl<C: Contender> Waiter<'_, C> {
                         () = deadline.ended() => false,
                     }
                 };
-                if !asleep.instrument(tracing::debug_span!("wait")).await {
+                let is_woken = asleep.instrument(tracing::debug_span!("wait")).await;
+                // The holder may be this client's own, which has let go.
+                if !is_woken && self.ledger.duties.releases_finished(self.name).is_none() {
                     return Err(about.busy());
                 }
             }

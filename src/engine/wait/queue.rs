@@ -13,6 +13,7 @@ use super::turns::{MAX_RUN, Release, Turns};
 use crate::engine::hold::{Claim, Grant, Target};
 use crate::engine::lifecycle::Ledger;
 use crate::engine::registry::{Registered, Registry};
+use crate::engine::signal::until;
 use crate::transport::Listener;
 
 /// How long the record of a contested lock outlasts a release, so that the client remembers its turn.
@@ -147,6 +148,9 @@ impl Place {
     /// task that sends the hand-over, would rouse another thread. It sleeps for one run at most.
     pub(super) fn leave_head_vacant(&self, head: OwnedMutexGuard<WaitState>, ledger: &Ledger) {
         let mut state = self.state.lock();
+        if state.waiters == 1 {
+            return;
+        }
         state.vacancy = Some(head);
         if !std::mem::replace(&mut state.has_vacancy_timer, true) {
             drop(state);
@@ -248,13 +252,7 @@ impl WaitQueue {
     /// Returns once the head has won something that others may share.
     pub(super) async fn shared_win(&self) {
         let before = self.state.lock().wins;
-        loop {
-            let news = self.news.notified();
-            if self.state.lock().wins > before {
-                return;
-            }
-            news.await;
-        }
+        until(&self.news, || self.state.lock().wins > before).await;
     }
 
     pub(in crate::engine) fn has_waiters(&self) -> bool {
@@ -267,13 +265,7 @@ impl WaitQueue {
 
     /// Returns once there is a hand-over or a release for the head to act on.
     pub(in crate::engine) async fn news(&self) {
-        loop {
-            let news = self.news.notified();
-            if self.has_news() {
-                return;
-            }
-            news.await;
-        }
+        until(&self.news, || self.has_news()).await;
     }
 
     fn has_news(&self) -> bool {
