@@ -65,7 +65,13 @@ impl Engine {
             holds: self.holds.clone(),
             primitive: Arc::new(primitive),
         };
-        LockSpec::new(target, self.queues.clone())
+        LockSpec {
+            target,
+            queues: self.queues.clone(),
+            lease: None,
+            minimum_hold: None,
+            owner: None,
+        }
     }
 
     pub(crate) fn counter(&self, counter: Counter) -> CounterTarget {

@@ -75,6 +75,11 @@ impl Claim {
         admission
     }
 
+    /// Takes back what this field may have been granted, and draws another.
+    pub(in crate::engine) fn start_anew(&mut self) {
+        *self = Self::new(&self.target, self.lease, self.wait);
+    }
+
     /// Notes that another request may grant this field the lock.
     pub(in crate::engine) fn expect_grant(&mut self) {
         (self.has_traces, self.duty) = (true, Some(self.target.ledger().duties.enter()));

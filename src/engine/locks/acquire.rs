@@ -41,17 +41,6 @@ pub(in crate::engine) enum AfterLoss {
 }
 
 impl LockSpec {
-    pub(in crate::engine) fn new(target: Target, queues: Queues) -> Self {
-        let (lease, minimum_hold, owner) = (None, None, None);
-        Self {
-            target,
-            queues,
-            lease,
-            minimum_hold,
-            owner,
-        }
-    }
-
     pub(crate) async fn acquire(
         &self,
         deadline: &WaitDeadline,
@@ -160,7 +149,7 @@ impl LockAttempt<'_> {
             Entry::first(hold, queues.clone(), self.slot.clone(), self.fixed_lease)
         });
         let Some(mut entry) = entry.filter(|entry| entry.hold.loss().is_none()) else {
-            self.claim = Claim::new(target, self.claim.lease, self.claim.wait);
+            self.claim.start_anew();
             return None;
         };
         entry.run = self.run.take();
@@ -269,7 +258,7 @@ impl Contender for LockAttempt<'_> {
             Err(failure) => {
                 // Resent, the field would stay, and block everybody for as long as the caller waits.
                 if failure.kind == FailureKind::Unacknowledged {
-                    self.claim = Claim::new(target, self.claim.lease, self.claim.wait);
+                    self.claim.start_anew();
                 }
                 return Ok(Attempt::Failed(failure));
             }

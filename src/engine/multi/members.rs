@@ -111,15 +111,9 @@ impl Members {
 
     /// All the names, for an error.
     pub(crate) fn name(&self) -> String {
-        let firsts = self
-            .quorum
-            .names
-            .iter()
-            .filter_map(|masters| self.specs.get(masters.start));
-        firsts
-            .map(|spec| &**spec.target.name())
-            .collect::<Vec<_>>()
-            .join(", ")
+        let names = self.quorum.names.iter();
+        let names = names.map(|masters| &**self.specs[masters.start].target.name());
+        Vec::from_iter(names).join(", ")
     }
 
     pub(super) fn servers(&self) -> String {

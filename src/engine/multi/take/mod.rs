@@ -118,14 +118,12 @@ async fn drive(
         };
         match step {
             Step::Gate | Step::Try | Step::Window(_) => {
-                let (wait, ends_in) = match step {
-                    Step::Gate => (deadline.remaining(), None),
-                    Step::Window(window) => (
-                        window.min(deadline.remaining()),
-                        Some(window.min(deadline.remaining())),
-                    ),
-                    _ => (Duration::ZERO, None),
+                let wait = match step {
+                    Step::Gate => deadline.remaining(),
+                    Step::Window(window) => window.min(deadline.remaining()),
+                    _ => Duration::ZERO,
                 };
+                let ends_in = matches!(step, Step::Window(_)).then_some(wait);
                 let decided = (!wait.is_zero()).then(CancellationToken::new);
                 let wait = WaitDeadline::of(wait).or_until(decided.clone());
                 let asked = specs.iter().zip(&awaited);
