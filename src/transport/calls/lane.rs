@@ -3,9 +3,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use futures_util::future::join_all;
-use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
@@ -213,13 +211,8 @@ impl Lane {
     ) -> Vec<(Job, Response)> {
         let call = |group: Vec<Job>| async move {
             let deadline = self.deadline_of(&group).unwrap_or_else(Instant::now) + delay;
-            (self.batcher.run(connection, &group, deadline).await, group)
-        };
-        let groups = self.batcher.group(connection, jobs);
-        let mut calls: FuturesUnordered<_> = groups.into_iter().map(call).collect();
-        let mut writes = Vec::new();
-        while let Some((outcomes, group)) = calls.next().await {
-            let is_awaited = self.awaited_replicas().is_some();
+            let outcomes = self.batcher.run(connection, &group, deadline).await;
+            let (is_awaited, mut writes) = (self.awaited_replicas().is_some(), Vec::new());
             for (job, outcome) in group.into_iter().zip(outcomes) {
                 let wrote = job.request.acknowledged_if.filter(|_| is_awaited);
                 match outcome {
@@ -229,8 +222,11 @@ impl Lane {
                     outcome => job.finish(outcome),
                 }
             }
-        }
-        writes
+            writes
+        };
+        // A `FuturesUnordered` would wake its own task, for which tokio rouses another thread.
+        let calls = self.batcher.group(connection, jobs).into_iter().map(call);
+        join_all(calls).await.into_iter().flatten().collect()
     }
 
     async fn undo(&self, connection: &Connection, job: Job, failure: Failure) {
