@@ -40,7 +40,7 @@ pub(super) struct Turns {
 struct Debt {
     release: Release,
     since: Instant,
-    /// The releases that a rival which does not hand over needs, to get a third of the grants.
+    /// The releases that a rival which does not hand over needs, to get as many grants.
     quick_turns: u64,
 }
 
@@ -53,7 +53,7 @@ impl Turns {
     }
 
     pub(super) fn note_release(&mut self, release: Release, now: Instant) {
-        let quick_turns = self.run.take().map_or(0, |(_, count)| count / 2);
+        let quick_turns = self.run.take().map_or(0, |(_, count)| count);
         let is_owed = release.rivals > 0 && self.unchallenged_until <= Some(now);
         self.debt = is_owed.then(|| {
             Box::new(Debt {
@@ -135,11 +135,11 @@ mod tests {
     }
 
     #[test]
-    fn a_run_is_paid_back_by_half_unless_the_rival_has_a_run_of_its_own() {
+    fn a_run_is_paid_back_unless_the_rival_has_a_run_of_its_own() {
         let now = Instant::now();
         let mut turns = after_release(1, 20, now);
-        assert!(turns.pause_until(Some((10, now))).is_some());
-        assert_eq!(turns.pause_until(Some((11, now))), None);
+        assert!(turns.pause_until(Some((20, now))).is_some());
+        assert_eq!(turns.pause_until(Some((21, now))), None);
         turns.note_attempt(false, Some((1, now)), now);
         assert_eq!(turns.pause_until(Some((2, now))), None);
     }
