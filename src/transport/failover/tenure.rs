@@ -8,6 +8,8 @@
 //! And nobody was elected before the quiet began, which only the would-be leaders themselves can say.
 
 #[cfg(test)]
+mod tests;
+#[cfg(test)]
 mod weakened;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,5 +1,8 @@
 //! Puts the nodes' views in the terms of the failover rule. It does no I/O and reads no clock.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 

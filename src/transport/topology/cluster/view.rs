@@ -217,6 +217,26 @@ f :0@0 slave,noaddr b 0 0 2 disconnected
     }
 
     #[test]
+    fn a_peer_is_suspected_by_either_flag_and_silent_for_no_longer_than_is_certain() {
+        let listing = "\
+a 127.0.0.1:7001@17001,one.test myself,master - 0 9500 1 connected 0-99
+b 127.0.0.1:7002@17002 master,fail? - 3000 2000 2 connected 100-199
+c 127.0.0.1:7003@17003 master,fail - 1000 900 3 disconnected 200-299
+d 127.0.0.1:7004@17004 master - 0 9000 0 connected
+e 127.0.0.1:7005@17005 master,fail - 0 900 0 disconnected
+";
+        let view = parse(listing, &Address::tcp("seed", 7001), true).unwrap();
+        let peer = |id| (view.peers[id].is_suspected, view.peers[id].unanswered_for);
+        assert_eq!(peer("a"), (false, None));
+        assert_eq!(peer("b"), (true, Some(Duration::from_secs(6))));
+        assert_eq!(peer("c"), (true, Some(Duration::from_secs(8))));
+        assert_eq!(view.peers["a"].ip_address, Address::tcp("127.0.0.1", 7001));
+        // A master keeps its slots until it is replaced, and one without any may be importing.
+        let slots = view.shards.iter().map(|shard| shard.slots.len());
+        assert_eq!(Vec::from_iter(slots), [1, 1, 1, 0]);
+    }
+
+    #[test]
     fn tls_uses_the_announced_host_name() {
         let view = parse(LISTING, &Address::tcp("seed", 7001), true).unwrap();
         assert_eq!(view.shards[0].master, Address::tcp("one.test", 7001));

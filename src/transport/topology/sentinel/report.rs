@@ -182,3 +182,52 @@ fn address(entry: &Reply) -> Option<Address> {
 fn has_flag(entry: &Reply, wanted: &str) -> Option<bool> {
     Some(text(entry, "flags")?.split(',').any(|flag| flag == wanted))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(text: &str) -> Reply {
+        let words = text.split(' ').map(|word| word.to_owned().into());
+        Reply::Array(words.map(Reply::Text).collect())
+    }
+
+    /// Of a sound master, but for the fields in `changes`.
+    fn report(changes: &str) -> Report {
+        let state = words(&format!(
+            "{changes} ip ::1 port 7000 flags master role-reported master last-ping-sent 0 \
+             last-ok-ping-reply 700 config-epoch 2 num-slaves 0 quorum 2 \
+             down-after-milliseconds 5000 failover-timeout 9000"
+        ));
+        let (none, id) = (Reply::Array(Vec::new()), Reply::Text("a".into()));
+        read(&state, &words("::1 7000"), &none, &none, &id).unwrap()
+    }
+
+    #[test]
+    fn a_reply_to_a_ping_keeps_no_master_in_place_that_is_down_or_demoted() {
+        let last_reply = Some(Duration::from_millis(700));
+        for (changes, expected) in [
+            ("last-ping-sent 399", (true, last_reply)),
+            ("last-ping-sent 400", (false, last_reply)),
+            ("flags master,disconnected", (false, last_reply)),
+            ("flags s_down,master", (false, None)),
+            ("role-reported slave", (true, None)),
+        ] {
+            let report = report(changes);
+            let found = (report.is_master_answering, report.last_reply);
+            assert_eq!(found, expected, "{changes}");
+        }
+    }
+
+    #[test]
+    fn a_replica_is_replicating_once_it_has_named_its_master() {
+        for (fields, contact) in [
+            ("runid  master-host ?", Contact::None),
+            ("runid a master-host ?", Contact::Answered),
+            ("runid a master-host ::1", Contact::Replicating),
+        ] {
+            let entry = words(&format!("ip ::1 port 7001 flags slave {fields}"));
+            assert_eq!(replica(&entry).unwrap().contact, contact);
+        }
+    }
+}
