@@ -40,6 +40,7 @@ struct Hold {
     request: Request,
     /// When its owner first asked for anything, since this may have entered an earlier hold.
     since: Instant,
+    granted: Instant,
     guard: Weak<Held>,
     token: Option<u64>,
     was_lost: bool,
@@ -55,7 +56,7 @@ impl Ledger {
     }
 
     pub fn note_grant(&mut self, world: &World, request: Request, guard: &Arc<Held>) {
-        self.check_idleness(world, &request);
+        self.check_idleness(world, &request.worker, request.asked);
         self.note_busy_for(request.target.minimum_hold);
         let kin = self
             .holds
@@ -64,10 +65,18 @@ impl Ledger {
         let mut hold = Hold {
             since: kin.map(|hold| hold.since).fold(request.asked, Instant::min),
             request,
+            granted: Instant::now(),
             guard: Arc::downgrade(guard),
             token: guard.token(),
             was_lost: false,
         };
+        let names = || hold.request.target.names(&world.plan);
+        if names().any(|name| name.kind == Kind::Fenced) != hold.token.is_some() {
+            let (worker, token) = (&hold.request.worker, hold.token);
+            world
+                .trace
+                .breach(format_args!("{worker} has the token {token:?}"));
+        }
         match hold.is_valid() {
             true => self.check_against_the_past(world, &hold),
             // It may be older than holds that are in the ledger already.
@@ -129,18 +138,29 @@ impl Ledger {
     }
 
     /// Checks that a wait which has just ended did not sleep while everything was free.
-    pub fn check_idleness(&self, world: &World, request: &Request) {
+    pub fn check_idleness(&self, world: &World, worker: &str, asked: Instant) {
         let idle = self
             .busy_until
-            .map_or(request.asked, |until| until.max(request.asked))
+            .map_or(asked, |until| until.max(asked))
             .elapsed();
         let is_all_free = self.holds.iter().all(|hold| hold.guard.strong_count() == 0);
         if world.plan.is_calm() && is_all_free && idle > LONGEST_IDLE {
-            let worker = &request.worker;
             world.trace.breach(format_args!(
                 "{worker} waited for {idle:?} with nothing held"
             ));
         }
+    }
+
+    /// Whether one guard has had a lock ever since `time`. A MultiLock need not have every member, and
+    /// a writer does not observe readers.
+    pub fn has_been_held(&self, plan: &Plan, index: usize, time: Instant) -> bool {
+        let has_it = |hold: &Hold| {
+            let Target { claims, rule, .. } = &hold.request.target;
+            rule.is_none() && claims[0].0 == index && claims[0].1 != Claim::Read
+        };
+        let mut holds = self.holds.iter();
+        self.restarts_of(&plan.names[index]).next().is_none()
+            && holds.any(|hold| has_it(hold) && hold.granted < time && hold.is_valid())
     }
 
     pub fn restarts_of(&self, name: &Name) -> impl Iterator<Item = Instant> {

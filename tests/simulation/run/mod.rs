@@ -80,6 +80,7 @@ pub fn expected_events() -> impl Iterator<Item = String> {
         "grant by All",
         "grant by Majority",
         "re-entry",
+        "wait until free",
         "loss",
         "overlap after a restart",
         "drop",

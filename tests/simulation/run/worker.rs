@@ -83,7 +83,11 @@ impl Worker {
                 _ => self.take_turn(target, turn).await,
             }
             if self.rng.u8(..4) == 0 || world.plan.features.focus == Some(Action::Ask) {
-                self.ask(index).await;
+                let name = &world.plan.names[index];
+                match name.kind.is_lock() && name.server.is_some() && self.rng.bool() {
+                    true => self.observe(index).await,
+                    false => self.ask(index).await,
+                }
             }
         }
     }
@@ -197,7 +201,10 @@ impl Worker {
             }) if wait == Duration::MAX && !world.plan.features.owners => {
                 self.breach("gave up a wait without end")
             }
-            Err(Error::Busy { .. }) => world.ledger.lock().check_idleness(&world, request),
+            Err(Error::Busy { .. }) => {
+                let ledger = world.ledger.lock();
+                ledger.check_idleness(&world, &self.name, request.asked)
+            }
             _ => {}
         }
         outcome.ok()
@@ -275,6 +282,32 @@ impl Worker {
             }
         };
         self.call(Action::Ask, &target, request).await;
+    }
+
+    /// Waits until a lock that is on one server is free.
+    async fn observe(&mut self, index: usize) {
+        let world = self.world.clone();
+        let (name, target) = (&world.plan.names[index], Target::whole(&world.plan, index));
+        let lock = lock_of(&self.peers(&target)[0].client, name, target.claims[0].1);
+        let (wait, began) = (self.draw_wait(), Instant::now());
+        self.note(format_args!("waits {wait:?} until {name:?} is free"));
+        let free = lock.try_wait_until_free_for(wait);
+        match self.call(Action::Ask, &target, free).await {
+            Some(Ok(())) => {
+                world.trace.count("wait until free");
+                if world.ledger.lock().has_been_held(&world.plan, index, began) {
+                    self.breach("found a lock free that was held all along");
+                }
+            }
+            Some(Err(Error::Busy { .. })) if began.elapsed() < wait => {
+                self.breach("stopped observing before its time")
+            }
+            _ => return,
+        }
+        world
+            .ledger
+            .lock()
+            .check_idleness(&world, &self.name, began);
     }
 
     async fn use_latch(&mut self, target: &Target, index: usize) {
