@@ -115,8 +115,8 @@ impl Server {
     pub(crate) fn admit(&self, mut settings: TransportSettings) -> (TransportSettings, Arc<str>) {
         let id = self.node.lock().new_client();
         let (node, relay, client) = (self.node.clone(), self.relay.clone(), id.clone());
-        settings.wire_maker = Some(Callback(Arc::new(move |inbox| {
-            network::open(&node, &client, relay.clone(), inbox)
+        settings.wire_maker = Some(Callback(Arc::new(move |address, inbox| {
+            network::open(&node, &client, address, relay.clone(), inbox)
         })));
         (settings, id)
     }
@@ -131,6 +131,14 @@ impl Server {
             node: Arc::new(Mutex::new(Node::new(number))),
             relay: None,
         }
+    }
+
+    /// The settings for `url`, with every address leading here. A [relay](Self::relayed) can then play
+    /// the sentinels or the nodes of a cluster.
+    pub fn builder_for(&self, url: &str) -> ClientBuilder {
+        let mut builder = Client::builder(url);
+        builder.test_server = Some(self.clone());
+        builder
     }
 
     /// Runs a command at once, from no connection.

@@ -28,6 +28,8 @@ pub(super) type Relay = Arc<Mutex<dyn FnMut(&Packet<'_>) -> Fate + Send>>;
 pub struct Packet<'a> {
     pub client: &'a str,
     pub connection: u64,
+    /// The address that the client has dialled.
+    pub address: &'a str,
     pub content: Content<'a>,
 }
 
@@ -54,15 +56,18 @@ pub enum Fate {
     Awaits(CancellationToken),
     /// The reply is this error. A request is then not run, and a message is left out.
     Refused(Duration, String),
+    /// The same, with any reply.
+    Answered(Duration, Value),
 }
 
 #[doc(hidden)]
 impl Fate {
     pub const AT_ONCE: Self = Self::Arrives(Duration::ZERO);
 
-    fn refusal(&self) -> Option<Value> {
+    fn reply(&self) -> Option<Value> {
         match self {
             Self::Refused(_, message) => Some(Value::Error(message.clone())),
+            Self::Answered(_, reply) => Some(reply.clone()),
             _ => None,
         }
     }
@@ -88,6 +93,7 @@ pub(super) enum Delivery {
 pub(super) struct Connection {
     pub(super) client: Arc<str>,
     pub(super) name: String,
+    address: String,
     relay: Option<Relay>,
     deliveries: UnboundedSender<InFlight<Delivery>>,
     _breaks: DropGuard,
@@ -108,6 +114,7 @@ struct Socket(Arc<MemoryWire>);
 pub(super) fn open(
     node: &Arc<Mutex<Node>>,
     client: &Arc<str>,
+    address: &Address,
     relay: Option<Relay>,
     inbox: Option<Inbox>,
 ) -> Opened {
@@ -117,6 +124,7 @@ pub(super) fn open(
     let number = node.lock().accept(Connection {
         client: client.clone(),
         name: String::new(),
+        address: address.to_string(),
         relay,
         deliveries,
         _breaks: broken.clone().drop_guard(),
@@ -154,7 +162,7 @@ async fn serve(
             if matches!(packet.fate, Fate::Vanishes) {
                 return wire.hung_up.cancelled().await;
             }
-            let refusal = packet.fate.refusal();
+            let given = packet.fate.reply();
             let Some(Request { words, reply_to }) = packet.arrival().await.flatten() else {
                 return;
             };
@@ -162,10 +170,10 @@ async fn serve(
             if broken.is_cancelled() {
                 return;
             }
-            let reply = refusal.unwrap_or_else(|| node.execute(Some(number), &words));
+            let reply = given.unwrap_or_else(|| node.execute(Some(number), &words));
             if let Some(reply_to) = reply_to {
                 let fate = node.fate(number, Content::Reply(&words, &reply));
-                let reply = fate.refusal().unwrap_or(reply);
+                let reply = fate.reply().unwrap_or(reply);
                 node.send(number, fate, Delivery::Reply(reply_to, reply));
             }
         }
@@ -203,7 +211,10 @@ impl<T> InFlight<T> {
         match self.fate {
             Fate::Vanishes => pending().await,
             Fate::Awaits(ref release) => release.cancelled().await,
-            Fate::Arrives(delay) | Fate::Breaks(delay) | Fate::Refused(delay, _) => {
+            Fate::Arrives(delay)
+            | Fate::Breaks(delay)
+            | Fate::Refused(delay, _)
+            | Fate::Answered(delay, _) => {
                 // Even a sleep of nothing can last until the next millisecond.
                 if self.sent_at.elapsed() < delay {
                     sleep_until(self.sent_at + delay).await;
@@ -219,6 +230,7 @@ impl Connection {
         let packet = Packet {
             client: &self.client,
             connection: number,
+            address: &self.address,
             content,
         };
         let relay = self.relay.as_ref();

@@ -1,6 +1,9 @@
 //! Clients and in-memory servers on the paused clock. docs/testing.md has the commands.
 
 mod differential;
+mod failover;
+mod holds;
+mod route;
 mod run;
 mod scenarios;
 mod scripts;

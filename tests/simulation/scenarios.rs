@@ -4,76 +4,14 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Poll;
-use std::time::Duration;
 
-use bytes::Bytes;
 use futures_util::FutureExt;
-use parking_lot::Mutex;
-use redisson_locks::test_util::{Content, Fate, Packet, Server, Value};
-use redisson_locks::{Client, ClientBuilder, MultiLock};
+use redisson_locks::MultiLock;
+use redisson_locks::test_util::{Fate, Server};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::ms;
-
-type Rule = Box<dyn FnMut(&Content<'_>) -> Option<Fate> + Send>;
-
-/// A way to a server that records requests, and on which a test can make exceptions.
-#[derive(Clone)]
-struct Route {
-    server: Server,
-    requests: Arc<Mutex<Vec<Bytes>>>,
-    exception: Arc<Mutex<Rule>>,
-}
-
-impl Route {
-    fn to(server: &Server, round_trip: Duration) -> Self {
-        let mut route = Self {
-            server: server.clone(),
-            requests: Arc::default(),
-            exception: Arc::new(Mutex::new(Box::new(|_| None))),
-        };
-        let (requests, exception) = (route.requests.clone(), route.exception.clone());
-        route.server = server.relayed(move |Packet { content, .. }| {
-            if let Content::Request([name, ..]) = content {
-                requests.lock().push(name.clone());
-            }
-            exception.lock()(content).unwrap_or(Fate::Arrives(round_trip / 2))
-        });
-        route
-    }
-
-    fn builder(&self) -> ClientBuilder {
-        self.server.builder()
-    }
-
-    async fn client(&self) -> Client {
-        self.builder().connect().await.unwrap()
-    }
-
-    fn except(&self, rule: impl FnMut(&Content<'_>) -> Option<Fate> + Send + 'static) {
-        *self.exception.lock() = Box::new(rule);
-    }
-
-    /// Applies to the next reply of a script, or to the next `NOSCRIPT`.
-    fn next_reply(&self, is_noscript: bool, fate: Fate) {
-        let mut fate = Some(fate);
-        self.except(move |content| match content {
-            Content::Reply([name, ..], reply)
-                if name.starts_with(b"EVAL") && matches!(reply, Value::Error(_)) == is_noscript =>
-            {
-                fate.take()
-            }
-            _ => None,
-        });
-    }
-
-    async fn assert_close_is_final(&self, client: &Client) {
-        client.close().await;
-        self.requests.lock().clear();
-        sleep(ms(60_000)).await;
-        assert_eq!(*self.requests.lock(), [""; 0]);
-    }
-}
+use crate::route::Route;
 
 /// Lets each task that is ready be polled once. `yield_now` would also wait for those that they wake.
 async fn go_to_the_back() {

@@ -107,7 +107,7 @@ impl Connection {
         deadline: Instant,
     ) -> Result<(Self, BoxFuture<'static, Failure>), Failure> {
         let (wire, mut socket) = match &dialer.wire_maker {
-            Some(Callback(open)) => open(route.inbox.clone()),
+            Some(Callback(open)) => open(&route.address, route.inbox.clone()),
             None => super::open(dialer, route, credentials),
         };
         let mut connection = Self {

@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 
 pub(crate) use self::fred::sha1;
 pub(super) use self::fred::{open, slot_of};
-use crate::transport::{Callback, Failure, Reply};
+use crate::transport::{Address, Callback, Failure, Reply};
 
 pub(crate) trait Wire: Send + Sync {
     /// Sends a command when the future is first polled, and dropping it then takes nothing back. An
@@ -29,7 +29,7 @@ pub(crate) trait Wire: Send + Sync {
 pub(crate) type Opened = (Arc<dyn Wire>, BoxFuture<'static, Failure>);
 
 /// Opens wires in place of fred. It gets an [`Inbox`] if the wire is for subscriptions.
-pub(crate) type WireMaker = Callback<dyn Fn(Option<Inbox>) -> Opened + Send + Sync>;
+pub(crate) type WireMaker = Callback<dyn Fn(&Address, Option<Inbox>) -> Opened + Send + Sync>;
 
 /// Takes the channel of each message, or `None` if some messages were lost.
 pub(crate) type Inbox = Arc<dyn Fn(Option<&str>) + Send + Sync>;

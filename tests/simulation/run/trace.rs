@@ -72,6 +72,7 @@ impl Trace {
             client,
             connection,
             content,
+            ..
         } = packet;
         match content {
             // The request is in the digest already.
