@@ -14,7 +14,6 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
-use tracing::instrument::WithSubscriber;
 
 use crate::transport::keeper;
 use crate::{Error, Result};
@@ -59,10 +58,7 @@ pub(super) fn block_on<T: Send + 'static>(
         let outcome = call.await;
         let _ = sender.send(outcome);
     };
-    match keeper::current_subscriber() {
-        Some(subscriber) => driver.runtime.spawn(task.with_subscriber(subscriber)),
-        None => driver.runtime.spawn(task),
-    };
+    keeper::spawn_logging_here(&driver.runtime, task);
     let outcome = receiver.recv().unwrap_or_else(|gone| Err(Box::new(gone)));
     outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }

@@ -7,6 +7,7 @@ use std::sync::mpsc;
 use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::CancellationToken;
 use tracing::Dispatch;
+use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
 /// The thread ends when `stop` is cancelled.
@@ -27,6 +28,17 @@ pub(crate) fn start(name: &str, stop: CancellationToken) -> io::Result<Handle> {
     };
     std::thread::Builder::new().name(name.into()).spawn(keep)?;
     started.recv().map_err(io::Error::other)?
+}
+
+/// Spawns a task that logs where this thread does, whichever subscriber the runtime's threads have.
+pub(crate) fn spawn_logging_here(
+    runtime: &Handle,
+    task: impl Future<Output = ()> + Send + 'static,
+) {
+    match current_subscriber() {
+        Some(subscriber) => runtime.spawn(task.with_subscriber(subscriber)),
+        None => runtime.spawn(task),
+    };
 }
 
 /// For work that moves to another thread: a subscriber that is set only for this one must hear of it too.

@@ -62,6 +62,10 @@ async fn acquire_wait_renewal_loss_and_release_are_traced_with_the_locks_name() 
         let waiter = site.waiter(&lock).await;
         held.unlock().await.unwrap();
         let guard = granted(waiter).await;
+        // Another thread logs a renewal, and has done so by the time that it sends the next.
+        let renewal = site.relay.once(Trigger::script(), Fault::HoldRequest);
+        renewal.sprung().await;
+        renewal.release();
         site.relay
             .once(Trigger::script(), Fault::Error("ERR not today".into()))
             .sprung()

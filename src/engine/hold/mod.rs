@@ -13,6 +13,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
@@ -26,7 +27,7 @@ use self::watchdog::CloseOnDrop;
 use super::lifecycle::{About, Answered, Ledger};
 use super::meter;
 use crate::protocol::{Effect, Kind, Primitive, wrote};
-use crate::transport::{Backing, Failure, FailureKind, Request};
+use crate::transport::{Backing, Failure, FailureKind, Request, keeper};
 use crate::{Error, LossCause, Result};
 
 #[derive(Debug, Clone, Copy)]
@@ -289,7 +290,7 @@ impl Hold {
         if is_first {
             let timer = watchdog::mind_deadline(Arc::downgrade(self));
             let timer = ended.clone().run_until_cancelled_owned(timer);
-            self.target.ledger().runtime.spawn(timer);
+            keeper::spawn_logging_here(&self.target.ledger().runtime, timer.map(drop));
         }
         ended
     }

@@ -14,7 +14,7 @@ use crate::Result;
 use crate::engine::locks::{AfterLoss, Entry, LockSpec};
 use crate::engine::multi::quorum::Standing;
 use crate::engine::wait::WaitDeadline;
-use crate::transport::Backoff;
+use crate::transport::{Backoff, keeper};
 
 /// Most holds end sooner, and are spared the cost of listening to each member.
 const UNSUPERVISED: Duration = Duration::from_millis(10);
@@ -26,7 +26,7 @@ pub(super) fn supervise(hold: &Arc<MultiHold>) {
         hold.ended.clone(),
     );
     let (hold, ended, granted) = (hold.clone(), ended.drop_guard(), Instant::now());
-    runtime.spawn(async move {
+    keeper::spawn_logging_here(runtime, async move {
         let _ended = ended;
         if timeout(UNSUPERVISED, hold.ended.cancelled()).await.is_ok() {
             return;
