@@ -1,6 +1,6 @@
 //! A Redis Cluster of three shards.
 
-use crate::{Certificates, Redis, Relay, eventually};
+use crate::{Certificates, PATIENCE, Redis, Relay, eventually};
 use std::time::Duration;
 
 const SHARDS: usize = 3;
@@ -60,10 +60,8 @@ impl ClusterBuilder {
                 "--cluster-require-full-coverage",
                 "no",
             ])
-            .args([
-                "--cluster-node-timeout",
-                &self.node_timeout.as_millis().to_string(),
-            ])
+            // Redis 7.0 can crash on reading a MEET whose sender has timed out, so the nodes meet at leisure.
+            .args(["--cluster-node-timeout", &PATIENCE.as_millis().to_string()])
             .args([
                 "--cluster-replica-validity-factor",
                 "0",
@@ -99,15 +97,19 @@ impl ClusterBuilder {
                     .await;
             }
         }
-        for (replica, master) in replicas.iter().zip(masters) {
-            let master = id(master).await;
-            eventually("the replica has met its master", async || {
-                replica
-                    .try_query::<()>(&["CLUSTER", "REPLICATE", &master])
-                    .await
-                    .is_ok()
+        for node in &nodes {
+            eventually("the node has met the others", async || {
+                let known: String = node.query(&["CLUSTER", "NODES"]).await;
+                known.lines().count() == nodes.len() && !known.contains("handshake")
             })
             .await;
+            let node_timeout = self.node_timeout.as_millis().to_string();
+            node.configure("cluster-node-timeout", &node_timeout).await;
+        }
+        for (replica, master) in replicas.iter().zip(masters) {
+            replica
+                .run(&["CLUSTER", "REPLICATE", &id(master).await])
+                .await;
         }
         let cluster = Cluster { nodes };
         cluster.settled().await;
