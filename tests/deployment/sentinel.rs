@@ -95,7 +95,9 @@ async fn a_healthy_master_that_was_replaced_is_left_at_once_and_awaited_when_it_
 
 #[tokio::test]
 async fn a_crashed_master_is_awaited_as_soon_as_the_sentinels_could_promote_it_again() {
-    let deployment = Sentinel::start().await;
+    // A sentinel may take a second to connect to the new master. With only that long to hear from it,
+    // the sentinels sometimes fail over again, to the old one.
+    let deployment = Sentinel::builder().down_after(PROMPTLY).start().await;
     let old = deployment.master().await;
     let lock = impatient_lock(&sentinel_url("", deployment.sentinels())).await;
     old.kill().await;
