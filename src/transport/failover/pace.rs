@@ -56,3 +56,21 @@ impl Pace {
             .insert(self.missed.filter(|_| !is_missed).unwrap_or(now))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replica_that_has_fallen_behind_is_waited_for_again_at_each_probe() {
+        let (mut pace, start) = (Pace::default(), Instant::now());
+        assert_eq!(pace.first_wait(3, start), 3);
+        let two_of_three = Acks {
+            count: 2,
+            connected: None,
+        };
+        pace.record(&two_of_three, 3, start);
+        let wanted = [1, 2, 3, 4].map(|half| pace.first_wait(3, start + PROBE_INTERVAL * half / 2));
+        assert_eq!(wanted, [2, 3, 2, 3]);
+    }
+}

@@ -263,19 +263,53 @@ impl Topology {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+
     use super::*;
     use crate::transport::{AckRule, Deployment, Transport, TransportSettings};
 
-    #[tokio::test]
-    async fn a_master_whose_replica_took_its_slots_is_not_excused_from_acknowledgement() {
+    fn transport() -> Transport {
         let settings = TransportSettings {
             ack_rule: Some(AckRule::OneIfAlive),
             ..TransportSettings::default()
         };
         // Nothing here connects.
         let deployment = Deployment::from_url("redis://127.0.0.1:1").unwrap();
-        let transport =
-            Transport::new(deployment, &settings, tokio::runtime::Handle::current()).unwrap();
+        Transport::new(deployment, &settings, tokio::runtime::Handle::current()).unwrap()
+    }
+
+    fn owner_of(slots: RangeInclusive<u16>, port: u16) -> Shard {
+        Shard {
+            slots: vec![slots],
+            ..Shard::alone(Address::tcp("127.0.0.1", port), None)
+        }
+    }
+
+    #[tokio::test]
+    async fn each_end_of_a_range_of_slots_leads_to_its_master() {
+        let topology = &transport().topology;
+        topology.publish(vec![owner_of(0..=9, 1), owner_of(10..=19, 2)]);
+        for (slot, port) in [(0, 1), (9, 1), (10, 2), (15, 2), (19, 2)] {
+            let master = topology.known_master_of(slot).unwrap();
+            assert_eq!(master.address, Address::tcp("127.0.0.1", port));
+        }
+    }
+
+    #[tokio::test]
+    async fn holds_are_in_doubt_when_their_master_loses_any_slot() {
+        for (slots, is_in_doubt) in [(10..=18, true), (11..=19, true), (9..=20, false)] {
+            let transport = transport();
+            transport.topology.publish(vec![owner_of(10..=19, 1)]);
+            let doubts = transport.doubts();
+            doubts.notified().now_or_never();
+            transport.topology.publish(vec![owner_of(slots, 1)]);
+            assert_eq!(doubts.notified().now_or_never().is_some(), is_in_doubt);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_master_whose_replica_took_its_slots_is_not_excused_from_acknowledgement() {
+        let transport = transport();
         let shard = |port, replicas| Shard::alone(Address::tcp("127.0.0.1", port), Some(replicas));
         let emptied = Shard {
             slots: Vec::new(),

@@ -352,3 +352,68 @@ async fn a_fixed_lease_whose_slot_has_moved_depends_on_its_new_master() {
     stage.cast().kill(heir);
     assert_told_before_a_failover(&guard).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_that_a_replica_lacks_outlasts_a_planned_failover_to_one_that_has_it() {
+    for layout in LAYOUTS {
+        let stage = Stage::new(layout);
+        let client = stage.client().await;
+        stage.cast().node(SECOND_REPLICA).is_behind = true;
+        let guard = hold(&client, None).await;
+        stage.cast().promote(REPLICA);
+        assert_kept_for(&guard, DOWN_AFTER * 2).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_extension_whose_tenure_has_lapsed_is_confirmed_again_as_soon_as_there_is_another() {
+    let stage = Stage::new(Layout::Sentinel);
+    // The grant outlasts the gap, but would end before the next renewal.
+    let guard = hold(&stage.client().await, Some(ms(8000))).await;
+    stage.cast().kill(REPLICA);
+    guard.extend(LONG_LEASE).await.unwrap();
+    stage.cast().refused_commands.push("SENTINEL");
+    assert_kept_for(&guard, DOWN_AFTER + ms(500)).await;
+    stage.cast().refused_commands.clear();
+    assert_kept_for(&guard, DOWN_AFTER).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_has_missed_a_failover_does_not_lead_back_to_the_old_master() {
+    let stage = Stage::new(Layout::Cluster);
+    let client = stage.client().await;
+    stage.cast().keep_in_the_dark(OTHER_MASTERS[1]);
+    stage.cast().promote(REPLICA);
+    sleep(A_POLL).await;
+    // The old master would grant a lock that the new one knows nothing of.
+    stage.cast().node(MASTER).follows = None;
+    let scripts_before = stage.cast().node(MASTER).scripts;
+    for _ in 0..30 {
+        assert!(is_granted(&client).await);
+        sleep(ms(70)).await;
+    }
+    assert_eq!(stage.cast().node(MASTER).scripts, scripts_before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_reply_to_a_script_does_not_pass_for_a_count_of_replicas() {
+    let stage = Stage::new(Layout::Sentinel);
+    let client = stage.client().await;
+    assert!(is_granted(&client).await);
+    stage.cast().is_out_of_step = true;
+    assert!(!is_granted(&client).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_answer_that_no_replica_is_alive_ages_on_its_way() {
+    let stage = Stage::new(Layout::Sentinel);
+    stage.cast().kill(REPLICA);
+    stage.cast().kill(SECOND_REPLICA);
+    sleep(DOWN_AFTER).await;
+    let client = settled(stage.builder().replica_ack(ReplicaAck::OneIfAlive)).await;
+    assert!(is_granted(&client).await);
+    // A report takes two round trips, so the next ones arrive after about 3 s.
+    stage.cast().slow = SENTINELS.map(|port| (port, ms(1400))).into();
+    sleep(ms(3900)).await;
+    assert!(!is_granted(&client).await);
+}

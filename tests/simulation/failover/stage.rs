@@ -56,6 +56,11 @@ pub struct Cast {
     pub refused_commands: Vec<&'static str>,
     /// The replicas acknowledge nothing that comes after an `EVAL`.
     pub freezes_at_eval: bool,
+    /// `WAIT` gets the reply of the script before it.
+    pub is_out_of_step: bool,
+    last_tag: i64,
+    /// Nodes that hear no news, with what they last knew.
+    old_listings: BTreeMap<u16, String>,
 }
 
 #[derive(Clone, Default)]
@@ -67,6 +72,8 @@ pub struct Node {
     pub is_behind: bool,
     pub listing: Listing,
     pub restarts: u32,
+    /// How many it has been sent.
+    pub scripts: u32,
 }
 
 /// What the sentinels or the cluster know of a replica.
@@ -95,6 +102,9 @@ impl Stage {
             slow: BTreeMap::new(),
             refused_commands: Vec::new(),
             freezes_at_eval: false,
+            is_out_of_step: false,
+            last_tag: 0,
+            old_listings: BTreeMap::new(),
         };
         cast.add_replica(REPLICA, MASTER);
         cast.add_replica(SECOND_REPLICA, MASTER);
@@ -158,6 +168,10 @@ impl Cast {
         (self.epoch, self.leader) = (self.epoch + 1, None);
     }
 
+    pub fn keep_in_the_dark(&mut self, node: u16) {
+        self.old_listings.insert(node, self.cluster_nodes(node));
+    }
+
     /// Those who would replace the master.
     pub fn voters(&self) -> Vec<u16> {
         match self.layout {
@@ -174,6 +188,12 @@ impl Cast {
         let Content::Request(words) = packet.content else {
             return Fate::Arrives(self.slow.get(&port).copied().unwrap_or_default());
         };
+        if let [command, .., tag] = words
+            && command.starts_with(b"EVAL")
+        {
+            self.node(port).scripts += 1;
+            self.last_tag = str::from_utf8(tag).unwrap().parse().unwrap();
+        }
         let words = Vec::from_iter(
             words
                 .iter()
@@ -199,6 +219,7 @@ impl Cast {
                     return Fate::Arrives(ms(1));
                 }
             },
+            ["WAIT", ..] if self.is_out_of_step => Value::Integer(self.last_tag),
             ["WAIT", wanted, timeout] => {
                 let count = self.connected(port).filter(|(_, node)| !node.is_behind);
                 let count = count.count() as i64;
@@ -220,7 +241,10 @@ impl Cast {
             }
             ["ASKING"] => text("OK"),
             ["CONFIG", "GET", name] => texts([&name, &self.down_after.as_millis()]),
-            ["CLUSTER", "NODES"] => text(self.cluster_nodes(port)),
+            ["CLUSTER", "NODES"] => match self.old_listings.get(&port) {
+                Some(listing) => text(listing),
+                None => text(self.cluster_nodes(port)),
+            },
             ["SENTINEL", question, ..] => self.sentinel(port, question),
             _ => return Fate::Arrives(ms(1)),
         };

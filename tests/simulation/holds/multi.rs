@@ -120,3 +120,12 @@ async fn a_master_that_has_not_taken_the_token_does_not_count() {
     masters.servers[0].command(["DEL", NAME]);
     timeout(WATCHDOG / 2, guard.lost()).await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reentry_has_the_token_although_the_master_that_gave_it_is_away() {
+    let masters = Masters::new(|client| client.fenced_mutex(NAME)).await;
+    masters.servers[1].command(["SET", COUNTER, "41"]);
+    let outer = masters.all().lock().await.unwrap();
+    masters.routes[1].refuse_scripts_for(ms(1));
+    assert_eq!(outer.reenter().await.unwrap().fencing_token(), Some(42));
+}

@@ -116,4 +116,14 @@ mod tests {
         assert_eq!(after(&[(1, 2), (1, 3)], &[2, 3]), 1);
         assert_eq!(after(&[(1, 2), (1, 3)], &[1, 2, 3]), 2);
     }
+
+    #[tokio::test(start_paused = true)]
+    async fn no_number_of_views_makes_a_fresh_sighting_forgotten() {
+        let sightings = &mut Sightings::default();
+        count(sightings, 1, &[(1, 2)], &[1, 2]);
+        tokio::time::advance(MEMORY / 2).await;
+        for _ in 0..OMISSIONS * 2 {
+            assert_eq!(count(sightings, 1, &[], &[1]), 1);
+        }
+    }
 }

@@ -302,4 +302,29 @@ mod tests {
         let counts = [0, 1, 2].map(|connected| alive(view, &reports, 2, connected));
         assert_eq!(counts, [1, 1, 2]);
     }
+
+    #[test]
+    fn a_majority_is_of_all_the_sentinels_that_any_report_lists() {
+        for (sentinels, needed) in [(3, 2), (4, 3), (5, 3)] {
+            let mut down = report("a", 1, 1, &[(2, Down)]);
+            down.peers.resize(sentinels - 1, down.peers[0].clone());
+            let alive = |count| weigh(&mut SentinelView::new(1), &vec![down.clone(); count]).1;
+            assert_eq!([alive(needed - 1), alive(needed)], [1, 0], "of {sentinels}");
+        }
+    }
+
+    #[test]
+    fn a_report_agrees_only_if_it_has_both_the_epoch_and_the_master() {
+        for (epoch, master) in [(1, 1), (2, 3)] {
+            let other = report("a", epoch, master, &[(2, Down)]);
+            let reports = [other, report("b", 2, 1, &[(2, Down)])];
+            assert_eq!(weigh(&mut SentinelView::new(1), &reports), (at(1), 1));
+        }
+    }
+
+    #[test]
+    fn one_sentinel_is_enough_to_count_a_new_replica() {
+        let reports = [report("a", 1, 1, &[(2, Up), (3, Up)])];
+        assert_eq!(weigh(&mut before_the_switch(), &reports).1, 2);
+    }
 }

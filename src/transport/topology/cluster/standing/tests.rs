@@ -141,3 +141,23 @@ fn a_timeout_that_is_unknown_or_too_short_is_replaced_by_a_guess() {
         assert_eq!((tenure.as_millis(), standing.is_assumed), expected);
     }
 }
+
+#[test]
+fn a_master_that_misses_the_first_round_vouches_only_once_its_suspicion_would_be_forgotten() {
+    let (first_round, step) = (TIMEOUT / POLLS_PER_TIMEOUT + ROLL_CALL, TIMEOUT / 50);
+    for (first_answer, expected) in [
+        (first_round - step, Duration::ZERO),
+        (first_round, TIMEOUT * 2),
+    ] {
+        let mut scene = Scene::new(3);
+        scene.peer(0).is_suspected = true;
+        scene.hear([2]);
+        scene.peer(0).is_suspected = false;
+        scene.now += first_answer;
+        let start = scene.now;
+        while scene.hear([1]).assessment.tenure.is_none() && scene.now < start + TIMEOUT * 3 {
+            scene.now += step;
+        }
+        assert_eq!(scene.now - start, expected);
+    }
+}
