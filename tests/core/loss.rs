@@ -3,7 +3,7 @@
 use std::thread;
 
 use testkit::{Direction, Fault, Trigger};
-use tokio::time::sleep;
+use tokio::time::{pause, resume, sleep, timeout};
 
 use crate::site::Site;
 use crate::support::*;
@@ -37,6 +37,17 @@ async fn the_holder_of_a_fixed_lease_is_told_before_a_rival_is_granted() {
     assert_eq!(site.scripts(), 1, "a fixed lease is never renewed");
     assert_fails!(guard.unlock().await, Lost, ": its lease ended");
     rival.unlock().await.unwrap();
+}
+
+#[tokio::test]
+async fn the_token_is_cancelled_while_the_clients_own_thread_lags() {
+    let site = Site::new().await;
+    let guard = site.lock().await.with_lease(LONG).lock().await.unwrap();
+    let told = guard.cancellation_token();
+    // Only this runtime's clock leaps ahead.
+    pause();
+    timeout(LONG, told.cancelled()).await.unwrap();
+    resume();
 }
 
 #[tokio::test]

@@ -1,5 +1,8 @@
 //! Keeping, losing and releasing a MultiLock.
 
+use std::thread;
+use std::time::Instant;
+
 use redisson_locks::{ClientBuilder, Error, MultiLock, Owner};
 use testkit::{Direction, Fault, PATIENCE, Trigger, eventually, throughout};
 
@@ -281,4 +284,17 @@ async fn trying_for_a_missing_member_does_not_keep_a_hold_past_the_cap() {
         .await;
     let guard = majority.lock().await.unwrap();
     promptly("the cap ends the hold", guard.lost()).await;
+}
+
+#[tokio::test]
+async fn the_token_is_cancelled_while_the_runtime_is_stalled() {
+    let masters = Masters::new().await;
+    let members = masters.members(Site::direct).await;
+    let members = members.into_iter().map(|lock| lock.with_lease(ms(1000)));
+    let guard = MultiLock::all(members).unwrap().lock().await.unwrap();
+    let (told, began) = (guard.cancellation_token(), Instant::now());
+    while !told.is_cancelled() {
+        assert!(began.elapsed() < PATIENCE, "the holder was not told");
+        thread::sleep(ms(20));
+    }
 }

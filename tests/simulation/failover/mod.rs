@@ -417,3 +417,80 @@ async fn a_slow_answer_that_no_replica_is_alive_ages_on_its_way() {
     sleep(ms(3900)).await;
     assert!(!is_granted(&client).await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn replicas_are_still_told_apart_after_role_has_failed_for_a_moment() {
+    let stage = Stage::new(Layout::Sentinel);
+    let client = stage.client().await;
+    stage.cast().refusal = "LOADING Redis is loading the dataset in memory";
+    stage.cast().refused_commands.push("ROLE");
+    is_granted(&client).await;
+    stage.cast().refused_commands.clear();
+
+    stage.cast().node(REPLICA).is_behind = true;
+    stage.cast().add_replica(7009, MASTER).listing = Listing::Unknown;
+    let guard = hold(&client, None).await;
+    stage.cast().kill(MASTER);
+    assert_told_before_a_failover(&guard).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_outlasts_its_master_once_replicas_that_were_all_behind_have_caught_up() {
+    let stage = Stage::new(Layout::Sentinel);
+    let client = stage.client().await;
+    for is_behind in [true, false] {
+        stage.cast().node(REPLICA).is_behind = is_behind;
+        stage.cast().node(SECOND_REPLICA).is_behind = is_behind;
+        assert!(is_granted(&client).await);
+    }
+    let guard = hold(&client, None).await;
+    stage.cast().kill(MASTER);
+    assert_kept_for(&guard, DOWN_AFTER + A_POLL).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_master_without_replicas_is_sent_no_wait() {
+    let stage = Stage::new(Layout::Sentinel);
+    stage.cast().nodes.retain(|port, _| *port == MASTER);
+    stage.cast().refused_commands.push("WAIT");
+    assert!(is_granted(&stage.client().await).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_master_that_has_failed_and_come_back_can_vouch_again() {
+    let stage = Stage::new(Layout::Cluster);
+    let client = stage.client().await;
+    stage.cast().kill(OTHER_MASTERS[1]);
+    sleep(DOWN_AFTER * 3).await;
+    stage.cast().node(OTHER_MASTERS[1]).died = None;
+    sleep(DOWN_AFTER * 3).await;
+    stage.cast().kill(REPLICA);
+    let guard = hold(&client, None).await;
+    stage.cast().kill(OTHER_MASTERS[0]);
+    assert_kept_for(&guard, DOWN_AFTER + A_POLL).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sentinel_that_nobody_listed_for_a_while_can_vouch_again() {
+    let stage = Stage::new(Layout::Sentinel);
+    let client = stage.client().await;
+    stage.cast().out_of_reach.extend(&SENTINELS[..2]);
+    sleep(DOWN_AFTER).await;
+    stage.cast().out_of_reach.clear();
+    sleep(DOWN_AFTER * 3).await;
+    stage.cast().kill(REPLICA);
+    assert_kept_for(&hold(&client, None).await, DOWN_AFTER).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_seed_is_followed_to_another_cluster_although_that_has_a_lower_epoch() {
+    let (stage, seed, stranger) = (Stage::new(Layout::Cluster), OTHER_MASTERS[0], 7300);
+    let client = stage.client().await;
+    stage.cast().node(stranger).listing = Listing::Unknown;
+    let listing = "x 127.0.0.1:7300@17300 myself,master - 0 0 1 connected 0-16383";
+    stage.cast().fixed_listings = [seed, stranger].map(|port| (port, listing.into())).into();
+    sleep(A_POLL).await;
+    // Every client that starts from now on locks there.
+    assert!(is_granted(&client).await);
+    assert!(stage.cast().node(stranger).scripts > 0);
+}

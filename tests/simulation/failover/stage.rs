@@ -54,13 +54,14 @@ pub struct Cast {
     /// Servers whose answers take this long.
     pub slow: BTreeMap<u16, Duration>,
     pub refused_commands: Vec<&'static str>,
+    pub refusal: &'static str,
     /// The replicas acknowledge nothing that comes after an `EVAL`.
     pub freezes_at_eval: bool,
     /// `WAIT` gets the reply of the script before it.
     pub is_out_of_step: bool,
     last_tag: i64,
-    /// Nodes that hear no news, with what they last knew.
-    old_listings: BTreeMap<u16, String>,
+    /// Nodes that give this answer to `CLUSTER NODES`, whatever happens.
+    pub fixed_listings: BTreeMap<u16, String>,
 }
 
 #[derive(Clone, Default)]
@@ -101,10 +102,11 @@ impl Stage {
             out_of_reach: BTreeSet::new(),
             slow: BTreeMap::new(),
             refused_commands: Vec::new(),
+            refusal: "NOPERM this user has no permissions to run the command",
             freezes_at_eval: false,
             is_out_of_step: false,
             last_tag: 0,
-            old_listings: BTreeMap::new(),
+            fixed_listings: BTreeMap::new(),
         };
         cast.add_replica(REPLICA, MASTER);
         cast.add_replica(SECOND_REPLICA, MASTER);
@@ -169,7 +171,7 @@ impl Cast {
     }
 
     pub fn keep_in_the_dark(&mut self, node: u16) {
-        self.old_listings.insert(node, self.cluster_nodes(node));
+        self.fixed_listings.insert(node, self.cluster_nodes(node));
     }
 
     /// Those who would replace the master.
@@ -202,7 +204,7 @@ impl Cast {
         );
         let reply = match words[..] {
             [command, ..] if self.refused_commands.contains(&command) => {
-                Value::Error("NOPERM this user has no permissions to run the command".into())
+                Value::Error(self.refusal.into())
             }
             [command @ ("EVAL" | "EVALSHA"), ..] => match self.importer {
                 Some(importer) if port == self.master => {
@@ -241,7 +243,7 @@ impl Cast {
             }
             ["ASKING"] => text("OK"),
             ["CONFIG", "GET", name] => texts([&name, &self.down_after.as_millis()]),
-            ["CLUSTER", "NODES"] => match self.old_listings.get(&port) {
+            ["CLUSTER", "NODES"] => match self.fixed_listings.get(&port) {
                 Some(listing) => text(listing),
                 None => text(self.cluster_nodes(port)),
             },

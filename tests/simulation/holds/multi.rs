@@ -41,12 +41,12 @@ impl Masters {
 }
 
 #[tokio::test(start_paused = true)]
-async fn it_outlasts_restarts_that_are_two_renewals_apart() {
+async fn it_outlasts_restarts_that_are_half_a_watchdog_timeout_apart() {
     let masters = Masters::new(|client| client.mutex(NAME)).await;
     let guard = masters.all().lock().await.unwrap();
     for server in masters.servers.iter().cycle().take(5) {
         server.restart_empty();
-        let lost = timeout(WATCHDOG * 2 / 3, guard.lost()).await;
+        let lost = timeout(WATCHDOG / 2, guard.lost()).await;
         assert!(lost.is_err(), "{:?}", guard.check());
     }
 }

@@ -1,7 +1,8 @@
 //! A plain semaphore's permits have no owner, so each release that runs twice lets one too many in.
 
+use futures_util::future::join_all;
 use redisson_locks::Semaphore;
-use redisson_locks::test_util::{Fate, Server};
+use redisson_locks::test_util::{Content, Fate, Server, Value};
 use tokio::time::sleep;
 
 use super::WATCHDOG;
@@ -37,4 +38,24 @@ async fn a_forgotten_permit_stays_taken() {
     semaphore.acquire(1).await.unwrap().forget();
     sleep(WATCHDOG).await;
     assert_eq!(semaphore.available_permits().await.unwrap(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_that_ends_in_an_error_within_a_shared_call_is_not_run_again() {
+    let (route, semaphore) = semaphore_of_one().await;
+    semaphore.add_permits(2).await.unwrap();
+    let permits = join_all([1; 3].map(|count| semaphore.acquire(count))).await;
+    route.except(|content| match content {
+        // A tag, a count of messages, and then an outcome for each of several requests.
+        Content::Reply(_, Value::Array(outcomes)) if outcomes.len() > 3 => {
+            let mut outcomes = outcomes.clone();
+            outcomes[2] = Value::Error("ERR the script failed after its write".into());
+            Some(Fate::Answered(ms(1), Value::Array(outcomes)))
+        }
+        _ => None,
+    });
+    let released = join_all(permits.into_iter().map(|permit| permit.unwrap().release())).await;
+    sleep(WATCHDOG).await;
+    assert_eq!(semaphore.available_permits().await.unwrap(), 3);
+    assert!(released.iter().any(Result::is_err));
 }

@@ -1,4 +1,4 @@
-use redisson_locks::test_util::{Content, Fate, Server};
+use redisson_locks::test_util::{Content, Fate, Server, Value};
 use redisson_locks::{Client, Error, Lock, LossCause, Owner};
 use tokio::runtime::Builder;
 use tokio::time::{sleep, timeout};
@@ -195,4 +195,26 @@ async fn a_minimum_hold_keeps_out_a_waiter_of_the_same_client() {
     sleep(ms(100)).await;
     guard.unwrap().unlock().await.unwrap();
     assert!(matches!(waiter.await.unwrap(), Err(Error::Busy { .. })));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_release_of_a_grant_that_came_too_late_spares_the_next_attempt() {
+    let route = Route::to(&Server::new(), ms(2));
+    let builder = route.builder().watchdog_timeout(ms(1000));
+    let lock = builder.connect().await.unwrap().rw_lock("prices");
+    // The grant comes after the part of a read lease that is trusted, and its release must be retried.
+    let (mut is_granted, mut refusal) = (false, Some(Fate::Refused(ms(1), "OOM".into())));
+    route.except(move |content| match content {
+        Content::Request([name, ..]) if is_granted && name == "EVALSHA" => refusal.take(),
+        Content::Reply(_, Value::Error(_)) => None,
+        Content::Reply([name, ..], _) if !is_granted && name.starts_with(b"EVAL") => {
+            is_granted = true;
+            Some(Fate::Arrives(ms(1200)))
+        }
+        _ => None,
+    });
+    let guard = lock.reader().with_lease(WATCHDOG).lock().await.unwrap();
+    assert!(timeout(ms(2000), guard.lost()).await.is_err());
+    let write = lock.writer().try_lock().await;
+    assert!(matches!(write, Err(Error::Busy { .. })), "{write:?}");
 }
