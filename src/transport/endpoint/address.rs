@@ -83,3 +83,16 @@ impl fmt::Display for Address {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_loopback_addresses_are_one_server_and_no_other_is_theirs() {
+        let local = Address::tcp("localhost", 6379);
+        assert!(local.is_same_server(&Address::tcp("::1", 6379)));
+        assert!(!local.is_same_server(&Address::tcp("::1", 6380)));
+        assert!(!local.is_same_server(&Address::tcp("10.0.0.1", 6379)));
+    }
+}

@@ -494,3 +494,13 @@ async fn a_seed_is_followed_to_another_cluster_although_that_has_a_lower_epoch()
     assert!(is_granted(&client).await);
     assert!(stage.cast().node(stranger).scripts > 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_ends_soon_after_a_seed_has_led_to_another_cluster_that_is_silent() {
+    let stage = Stage::new(Layout::Cluster);
+    let guard = hold(&stage.client().await, Some(LONG_LEASE)).await;
+    let listing = "x 127.0.0.1:7300@17300 myself,master - 0 0 1 connected 0-16383";
+    stage.cast().fixed_listings = [(OTHER_MASTERS[0], listing.into())].into();
+    stage.cast().out_of_reach.insert(7300);
+    assert_lost_within(&guard, A_POLL + ms(3000), LossCause::MasterInDoubt).await;
+}

@@ -1,3 +1,7 @@
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, Ordering};
+
 use redisson_locks::test_util::{Content, Fate, Server, Value};
 use redisson_locks::{Client, Error, Lock, LossCause, Owner};
 use tokio::runtime::Builder;
@@ -217,4 +221,27 @@ async fn the_release_of_a_grant_that_came_too_late_spares_the_next_attempt() {
     assert!(timeout(ms(2000), guard.lost()).await.is_err());
     let write = lock.writer().try_lock().await;
     assert!(matches!(write, Err(Error::Busy { .. })), "{write:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_is_out_of_reach_is_given_up_only_once_its_name_has_moved() {
+    let (server, port) = (Server::new(), Arc::new(AtomicU16::new(7000)));
+    let answer = port.clone();
+    let builder = server.builder_for("redis://db.test").resolver(move |_, _| {
+        let socket = (Ipv4Addr::LOCALHOST, answer.load(Ordering::Relaxed)).into();
+        async move {
+            sleep(ms(10)).await;
+            Ok(vec![socket])
+        }
+    });
+    let builder = builder.dns_monitoring_interval(Some(ms(1000)));
+    let client = builder.connect().await.unwrap();
+    let lock = client.mutex("job").with_lease(WATCHDOG * 10);
+    let guard = lock.lock().await.unwrap();
+    server.cut_off(&client);
+    assert!(timeout(WATCHDOG, guard.lost()).await.is_err());
+
+    // Rivals may reach the new server, although this client cannot.
+    port.store(7001, Ordering::Relaxed);
+    timeout(ms(6000), guard.lost()).await.unwrap();
 }
