@@ -156,3 +156,30 @@ impl Node {
             .chain([&self.subscriptions])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use tokio::runtime::Handle;
+
+    use super::*;
+    use crate::test_util::Server;
+    use crate::transport::{Deployment, Script, Transport, TransportSettings};
+
+    #[tokio::test(start_paused = true)]
+    async fn no_acquire_is_admitted_while_too_many_renewals_wait() {
+        static SCRIPT: Script = Script::new("");
+        let (settings, _) = Server::new().admit(TransportSettings::default());
+        let deployment = Deployment::from_url("redis://127.0.0.1:1").unwrap();
+        let transport = Transport::new(deployment, &settings, Handle::current()).unwrap();
+        let node = transport.topology.known_master_of(0).unwrap();
+        let (lane, renewal) = (&node.renewals.usual, Request::new(&SCRIPT, "job").into());
+        let give_up = Instant::now() + Duration::from_secs(1);
+
+        for more in [MAX_LATE_RENEWALS, 1] {
+            lane.submit((0..more).map(|_| lane.job(&renewal, give_up).0));
+            assert!(node.admit_acquire(give_up).now_or_never().is_none());
+        }
+        assert!(node.admit_acquire(give_up).await.is_ok());
+    }
+}

@@ -245,3 +245,15 @@ async fn a_server_that_is_out_of_reach_is_given_up_only_once_its_name_has_moved(
     port.store(7001, Ordering::Relaxed);
     timeout(ms(6000), guard.lost()).await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_is_renewed_by_a_server_that_has_since_stopped_taking_connections() {
+    let route = Route::to(&Server::new(), ms(2));
+    let guard = route.client().await.mutex("job").lock().await.unwrap();
+    sleep(ms(4000)).await;
+    route.except(|content| {
+        let is_greeting = matches!(content, Content::Request([name, ..]) if name == "HELLO");
+        is_greeting.then_some(Fate::Breaks(ms(1)))
+    });
+    assert!(timeout(WATCHDOG, guard.lost()).await.is_err());
+}
