@@ -1,9 +1,13 @@
 //! `replicatedServersConfig`: finding the master, and following it.
 
+use std::time::Duration;
+
 use redisson_locks::{Client, Error};
-use testkit::{PATIENCE, Redis, Relay, eventually, within};
+use testkit::{PATIENCE, Redis, Relay, eventually, throughout, within};
 
 use crate::support::*;
+
+const SEVERAL_POLLS: Duration = Duration::from_secs(2);
 
 /// A master and its two replicas, and their configuration.
 async fn group() -> ([Redis; 3], String) {
@@ -104,7 +108,24 @@ async fn two_addresses_of_one_master_are_no_dispute() {
     let ([master, second, _third], _) = group().await;
     let alias = Relay::to(&master);
     let client = rust(&nodes(&[master.url(), alias.url(), second.url()])).await;
+    // Beyond a poll of each address and one connection for requests, a greeting means a switch.
+    throughout(SEVERAL_POLLS, "the client keeps to one", async || {
+        client.mutex("order").inspect().await.is_ok() && master.calls("hello").await <= 3
+    })
+    .await;
     drop(client.mutex("order").try_lock_for(PATIENCE).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_master_that_stops_telling_its_role_still_extends_holds() {
+    let ([master, _second, _third], yaml) = group().await;
+    let lock = rust(&yaml).await.mutex("order");
+    let guard = lock.try_lock_for(PATIENCE).await.unwrap();
+    master.run(&["ACL", "SETUSER", "default", "-info"]).await;
+    throughout(SEVERAL_POLLS, "the hold is extended", async || {
+        guard.extend(PATIENCE).await.is_ok()
+    })
+    .await;
 }
 
 #[tokio::test]
