@@ -17,13 +17,18 @@ pub async fn wind_down(deployment: &Deployment, crew: &mut Crew) -> Vec<String> 
     let mut complaints = Vec::new();
     if !crew.workers_in(Language::Rust).is_empty() {
         let timing = deployment.layout.timing();
-        // A permit or a place in a queue that Java abandoned lapses, but stays until the next call.
+        // A permit that Java abandoned lapses, but stays until the next call.
         sleep(timing.lease).await;
         let (so_far, patience) = (
             crew.reports.lock().holds.len(),
             PATIENCE + timing.long_lease,
         );
         complaints = until_none(patience, async || stuck(deployment, crew, so_far)).await;
+        // So does a place in a queue that a fault left without its waiter, which can lapse much later.
+        let old_places = places(deployment).await;
+        let kept = async || Vec::from_iter(&places(deployment).await & &old_places);
+        let kept = until_none(patience, kept).await.into_iter();
+        complaints.extend(kept.map(|place| format!("{place} is never dropped")));
         crew.rest(Language::Rust).await;
         complaints.extend(until_none(patience, async || leftovers(deployment).await).await);
     }
@@ -72,6 +77,21 @@ fn stuck(deployment: &Deployment, crew: &Crew, since: usize) -> Vec<String> {
         .chain(stuck_workers)
         .map(|who| format!("{who} has had no grant since Java stopped"))
         .collect()
+}
+
+/// The waiters in the fair locks' queues.
+async fn places(deployment: &Deployment) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    for server in deployment.servers.iter().map(|server| &server.redis) {
+        let keys = server.keys().await.into_iter();
+        for queue in keys.filter(|key| key.starts_with("redisson_lock_queue:")) {
+            // A cluster's replica answers with a redirect.
+            let read = ["LRANGE", &queue, "0", "-1"];
+            let waiters: Vec<String> = server.try_query(&read).await.unwrap_or_default();
+            found.extend(waiters.iter().map(|waiter| format!("{waiter} in {queue}")));
+        }
+    }
+    found
 }
 
 async fn leftovers(deployment: &Deployment) -> Vec<String> {
