@@ -54,9 +54,7 @@ pub enum Fate {
     Breaks(Duration),
     /// It arrives when the token is cancelled.
     Awaits(CancellationToken),
-    /// The reply is this error. A request is then not run, and a message is left out.
-    Refused(Duration, String),
-    /// The same, with any reply.
+    /// This is the reply. A request is then not run, and a message is left out.
     Answered(Duration, Value),
 }
 
@@ -64,9 +62,12 @@ pub enum Fate {
 impl Fate {
     pub const AT_ONCE: Self = Self::Arrives(Duration::ZERO);
 
+    pub fn refused(delay: Duration, error: &str) -> Self {
+        Self::Answered(delay, Value::Error(error.into()))
+    }
+
     fn reply(&self) -> Option<Value> {
         match self {
-            Self::Refused(_, message) => Some(Value::Error(message.clone())),
             Self::Answered(_, reply) => Some(reply.clone()),
             _ => None,
         }
@@ -211,10 +212,7 @@ impl<T> InFlight<T> {
         match self.fate {
             Fate::Vanishes => pending().await,
             Fate::Awaits(ref release) => release.cancelled().await,
-            Fate::Arrives(delay)
-            | Fate::Breaks(delay)
-            | Fate::Refused(delay, _)
-            | Fate::Answered(delay, _) => {
+            Fate::Arrives(delay) | Fate::Breaks(delay) | Fate::Answered(delay, _) => {
                 // Even a sleep of nothing can last until the next millisecond.
                 if self.sent_at.elapsed() < delay {
                     sleep_until(self.sent_at + delay).await;

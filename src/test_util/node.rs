@@ -112,7 +112,7 @@ impl Node {
             let subscribers = self.keys.lock().channels.get(&channel).cloned();
             for number in subscribers.into_iter().flatten() {
                 let fate = self.fate(number, Content::Message(&channel));
-                if !matches!(fate, Fate::Refused(..) | Fate::Answered(..)) {
+                if !matches!(fate, Fate::Answered(..)) {
                     self.send(number, fate, Delivery::Message(channel.clone()));
                 }
             }

@@ -129,7 +129,7 @@ impl State {
             }
             Content::Message(_) => self
                 .drops_publications
-                .then(|| Fate::Refused(Duration::ZERO, String::new())),
+                .then(|| Fate::refused(Duration::ZERO, "")),
         };
         exception
             .or(self.usual[usize::from(is_reply)].clone())
@@ -159,7 +159,7 @@ impl State {
             Fault::DropRequest | Fault::DropReply => Fate::Vanishes,
             Fault::CutBeforeRequest | Fault::CutAfterRequest => Fate::Breaks(Duration::ZERO),
             Fault::Error(message) | Fault::ErrorAfterRequest(message) => {
-                Fate::Refused(Duration::ZERO, message.clone())
+                Fate::refused(Duration::ZERO, message)
             }
             Fault::HoldRequest | Fault::HoldReply => {
                 let (trap, release) = (trap.clone(), CancellationToken::new());

@@ -66,7 +66,7 @@ impl Route {
         self.except(move |content| {
             let is_script =
                 matches!(content, Content::Request([name, ..]) if name.starts_with(b"EVAL"));
-            (is_script && Instant::now() < end).then(|| Fate::Refused(ms(1), "OOM".into()))
+            (is_script && Instant::now() < end).then(|| Fate::refused(ms(1), "OOM"))
         });
     }
 

@@ -113,7 +113,7 @@ async fn a_master_that_has_not_taken_the_token_does_not_count() {
     masters.routes[2].except(|content| {
         let is_token = |word: &_| word == "42";
         let has_token = matches!(content, Content::Request(words) if words.iter().any(is_token));
-        has_token.then(|| Fate::Refused(ms(1), "OOM".into()))
+        has_token.then(|| Fate::refused(ms(1), "OOM"))
     });
     let lock = MultiLock::majority(masters.members.clone()).unwrap();
     let guard = lock.lock().await.unwrap();

@@ -207,7 +207,7 @@ async fn the_release_of_a_grant_that_came_too_late_spares_the_next_attempt() {
     let builder = route.builder().watchdog_timeout(ms(1000));
     let lock = builder.connect().await.unwrap().rw_lock("prices");
     // The grant comes after the part of a read lease that is trusted, and its release must be retried.
-    let (mut is_granted, mut refusal) = (false, Some(Fate::Refused(ms(1), "OOM".into())));
+    let (mut is_granted, mut refusal) = (false, Some(Fate::refused(ms(1), "OOM")));
     route.except(move |content| match content {
         Content::Request([name, ..]) if is_granted && name == "EVALSHA" => refusal.take(),
         Content::Reply(_, Value::Error(_)) => None,

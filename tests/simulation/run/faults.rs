@@ -55,7 +55,7 @@ pub fn network(
             None => Fate::Arrives(delay),
             Some(_) if is_script && has_refusals => {
                 trace.count("refusal");
-                Fate::Refused(delay, pick(&mut rng, REFUSALS).into())
+                Fate::refused(delay, pick(&mut rng, REFUSALS))
             }
             Some(0) => {
                 trace.count("lost packet");
