@@ -17,6 +17,8 @@ const WATCHDOG: Duration = ms(30_000);
 const LONG_LEASE: Duration = ms(600_000);
 /// Time for a client to hear of a change.
 const A_POLL: Duration = ms(1500);
+/// The nodes of a cluster whose one master is at port 7300.
+const OTHER_CLUSTER: &str = "x 127.0.0.1:7300@17300 myself,master - 0 0 1 connected 0-16383";
 
 /// With the watchdog, or with a fixed lease.
 async fn hold(client: &Client, lease: Option<Duration>) -> Guard {
@@ -487,8 +489,9 @@ async fn a_seed_is_followed_to_another_cluster_although_that_has_a_lower_epoch()
     let (stage, seed, stranger) = (Stage::new(Layout::Cluster), OTHER_MASTERS[0], 7300);
     let client = stage.client().await;
     stage.cast().node(stranger).listing = Listing::Unknown;
-    let listing = "x 127.0.0.1:7300@17300 myself,master - 0 0 1 connected 0-16383";
-    stage.cast().fixed_listings = [seed, stranger].map(|port| (port, listing.into())).into();
+    stage.cast().fixed_listings = [seed, stranger]
+        .map(|port| (port, OTHER_CLUSTER.into()))
+        .into();
     sleep(A_POLL).await;
     // Every client that starts from now on locks there.
     assert!(is_granted(&client).await);
@@ -499,8 +502,7 @@ async fn a_seed_is_followed_to_another_cluster_although_that_has_a_lower_epoch()
 async fn a_hold_ends_soon_after_a_seed_has_led_to_another_cluster_that_is_silent() {
     let stage = Stage::new(Layout::Cluster);
     let guard = hold(&stage.client().await, Some(LONG_LEASE)).await;
-    let listing = "x 127.0.0.1:7300@17300 myself,master - 0 0 1 connected 0-16383";
-    stage.cast().fixed_listings = [(OTHER_MASTERS[0], listing.into())].into();
+    stage.cast().fixed_listings = [(OTHER_MASTERS[0], OTHER_CLUSTER.into())].into();
     stage.cast().out_of_reach.insert(7300);
     assert_lost_within(&guard, A_POLL + ms(3000), LossCause::MasterInDoubt).await;
 }
