@@ -91,12 +91,18 @@ impl Primitive for Reader {
     }
 
     fn reenter(&self, field: &str, count: u32, lease: Duration) -> Request {
-        Request::new(script!("read/reenter.lua", "read/helpers.lua"), &self.0)
+        let script = script!(
+            first_line = "read/undeclared_keys.lua",
+            "read/reenter.lua",
+            "read/helpers.lua"
+        );
+        Request::new(script, &self.0)
             .key(self.hold_key(field, 1))
             .key(self.hold_key(field, count))
             .arg(field)
             .number(count)
             .number(lease.as_millis())
+            .arg(self.hold_key_prefix())
     }
 
     fn renew(&self, field: &str, lease: Duration) -> Request {

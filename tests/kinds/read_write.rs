@@ -1,5 +1,6 @@
 //! What readers and writers do to each other.
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use redisson_locks::{Error, MultiLock, Owner};
 use testkit::{Fault, PATIENCE, Redis, Relay, Trigger, eventually, throughout, within};
@@ -398,4 +399,17 @@ async fn one_message_lets_in_a_clients_whole_line_of_readers() {
     falls_quiet(&redis).await;
     a.force_unlock_key("x").await.unwrap();
     let _guards = join_all(readers.map(Waiter::wins_promptly)).await;
+}
+
+#[tokio::test]
+async fn a_reentry_that_outlives_the_readers_other_entries_leaves_none_of_their_keys() {
+    let (redis, client, _) = two_clients().await;
+    let first = client.rw_lock("x").reader().lock().await.unwrap();
+    let (mut second, mut third) = (Box::pin(first.reenter()), Box::pin(first.reenter()));
+    assert!(second.as_mut().now_or_never().is_none());
+    assert!(third.as_mut().now_or_never().is_none());
+    drop((first, second.await.unwrap()));
+
+    third.await.unwrap().unlock().await.unwrap();
+    assert_eq!(redis.keys().await, [""; 0]);
 }
