@@ -16,7 +16,7 @@ impl BareFred {
         Ok(Self(client))
     }
 
-    /// Sends a WAIT or an EVALSHA.
+    /// Sends a WAIT, a ROLE or an EVALSHA.
     pub(crate) async fn send(&self, command: &Cmd) -> Result<Value> {
         let mut words = command.args_iter().filter_map(|word| match word {
             Arg::Simple(word) => Some(word),
@@ -24,18 +24,20 @@ impl BareFred {
         });
         let name = match words.next() {
             Some(b"WAIT") => "WAIT",
+            Some(b"ROLE") => "ROLE",
             _ => "EVALSHA",
         };
         let args = Vec::from_iter(words.map(fred::types::Value::from));
         let command = CustomCommand::new_static(name, ClusterHash::Random, false);
-        Ok(numbers_of(self.0.custom_raw(command, args).await?))
+        Ok(value_of(self.0.custom_raw(command, args).await?))
     }
 }
 
-fn numbers_of(frame: Resp3Frame) -> Value {
+fn value_of(frame: Resp3Frame) -> Value {
     match frame {
         Resp3Frame::Number { data, .. } => Value::Int(data),
-        Resp3Frame::Array { data, .. } => Value::Array(data.into_iter().map(numbers_of).collect()),
+        Resp3Frame::Array { data, .. } => Value::Array(data.into_iter().map(value_of).collect()),
+        Resp3Frame::BlobString { data, .. } => Value::BulkString(data.into()),
         other => Value::SimpleString(format!("{other:?}")),
     }
 }

@@ -136,6 +136,10 @@ impl Floor {
             }
             if is_grant && master.replicas > 0 && !own.is_empty() {
                 commands.cmd("WAIT").arg(master.replicas).arg(1000);
+                // The library must also know which replicas those are.
+                if !self.freds.is_empty() {
+                    commands.cmd("ROLE");
+                }
             }
             let bytes = commands.get_packed_pipeline();
             step.push((commands, bytes));
@@ -208,7 +212,7 @@ pub(crate) async fn serve(urls: &[String], is_through_fred: bool) -> Result<()> 
     Ok(())
 }
 
-/// Whether a WAIT got its replica, or every request of a call was granted or released.
+/// Whether a WAIT got its replica, ROLE names a master, or every request of a call was granted or released.
 fn is_success(reply: &Value) -> bool {
     let is_applied = |reply: &Value| match reply {
         Value::Array(parts) => parts.first() == Some(&Value::Int(1)),
@@ -216,6 +220,7 @@ fn is_success(reply: &Value) -> bool {
     };
     match reply {
         Value::Int(tag_or_count) => *tag_or_count != 0,
+        Value::Array(role) if role.first() == Some(&Value::BulkString("master".into())) => true,
         Value::Array(replies) => replies.iter().skip(2).all(is_applied),
         _ => false,
     }

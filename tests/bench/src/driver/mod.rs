@@ -34,7 +34,7 @@ const NODE_TIMEOUT: Duration = Duration::from_secs(15);
 #[derive(Args)]
 pub struct Options {
     /// How often each figure is measured
-    #[arg(long, default_value_t = 5, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(long, default_value_t = 9, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     rounds: usize,
     /// How long a workload runs in one round, in milliseconds
     #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u64).range(20..=600_000))]

@@ -95,12 +95,19 @@ impl Table {
     }
 
     pub(super) fn median(&self, label: &str, contender: Contender) -> Option<f64> {
-        self.rows
-            .iter()
-            .find(|(known, _)| known == label)?
-            .1
-            .get(&contender)
-            .map(Samples::median)
+        self.samples(label, contender).map(Samples::median)
+    }
+
+    /// The median of each round's ratio, since a shared machine changes its speed between rounds.
+    pub(super) fn ratio(&self, label: &str, of: Contender, to: Contender) -> Option<f64> {
+        let rounds = self.samples(label, of)?.0.iter();
+        let rounds = rounds.zip(&self.samples(label, to)?.0);
+        Some(Samples(rounds.map(|(of, to)| of / to).collect()).median())
+    }
+
+    fn samples(&self, label: &str, contender: Contender) -> Option<&Samples> {
+        let (_, row) = self.rows.iter().find(|(known, _)| known == label)?;
+        row.get(&contender)
     }
 }
 
@@ -146,5 +153,16 @@ mod tests {
             "1,000,040 ±20%"
         );
         assert_eq!(Samples(vec![1.0, 2.0]).to_string(), "1.50 ±33%");
+    }
+
+    #[test]
+    fn a_ratio_compares_only_figures_of_one_round() {
+        let mut table = Table::new("Cycles");
+        for (ours, floor) in [(1.0, 2.0), (2.0, 8.0), (4.0, 8.0)] {
+            table.record("row", Contender::Ours, ours);
+            table.record("row", Contender::Floor, floor);
+        }
+        let ratio = table.ratio("row", Contender::Ours, Contender::Floor);
+        assert_eq!(ratio, Some(0.5));
     }
 }

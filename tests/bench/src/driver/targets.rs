@@ -44,23 +44,24 @@ const TARGETS: [(&str, Option<Contender>, Bound); 22] = [
 
 /// A Markdown table of the targets that this run has the figures for.
 pub(super) fn judge(tables: &[Table]) -> String {
-    let median = |label, contender| {
-        let mut tables = tables.iter();
-        tables.find_map(|table| table.median(label, contender))
-    };
     let rows = TARGETS.into_iter().filter_map(|(label, peer, bound)| {
-        let ours = median(label, Ours)?;
+        let ratio = |of, to| tables.iter().find_map(|table| table.ratio(label, of, to));
         let (figure, unit) = match peer {
-            Some(peer) => (ours / median(label, peer)?, format!("× {}", peer.label())),
-            None => (ours, String::new()),
+            Some(peer) => (ratio(Ours, peer)?, format!("× {}", peer.label())),
+            None => {
+                let ours = tables.iter().find_map(|table| table.median(label, Ours));
+                (ours?, String::new())
+            }
         };
         let (wanted, is_met) = match bound {
             AtLeast(least) => (format!("at least {least}"), figure >= least),
             AtMost(most) => (format!("at most {most}"), figure <= most),
         };
         let [fred, floor] = [Fred, Floor].map(|floor| {
-            let both = median(label, floor).zip(peer.and_then(|peer| median(label, peer)));
-            both.map_or(String::new(), |(floor, peer)| number(floor / peer))
+            let ratios = peer.and_then(|peer| ratio(floor, peer).zip(ratio(Ours, floor)));
+            ratios.map_or(String::new(), |(to_peer, reached)| {
+                format!("{} ({:.0}%)", number(to_peer), reached * 100.0)
+            })
         });
         Some(format!(
             "| {label} | {wanted}{unit} | {} | {fred} | {floor} | {} |\n",
