@@ -116,7 +116,7 @@ impl ExpirableSemaphore {
         });
         spec.lease = self.lease;
         let (kind, caller) = (spec.target.kind().label, Location::caller());
-        let acquire = async move { spec.acquire(&WaitDeadline::of(wait), caller).await };
+        let acquire = move || async move { spec.acquire(&WaitDeadline::of(wait), caller).await };
         measured(kind, acquire, move |entry, meter| {
             ExpirablePermit::new(entry, meter, permits)
         })

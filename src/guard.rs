@@ -98,9 +98,13 @@ impl Guard {
     pub fn reenter(&self) -> impl Future<Output = Result<Self>> + Send + 'static + use<> {
         match &self.held {
             Held::Single(entry) => {
-                measured(entry.target().kind().label, entry.reenter(), Self::single)
+                let reentry = entry.reenter();
+                measured(entry.target().kind().label, || reentry, Self::single)
             }
-            Held::Multi(entry) => measured(MULTI_LOCK, entry.reenter(), Self::multi),
+            Held::Multi(entry) => {
+                let reentry = entry.reenter();
+                measured(MULTI_LOCK, || reentry, Self::multi)
+            }
         }
     }
 

@@ -166,7 +166,7 @@ impl Lock {
         let (spec, caller) = (self.spec.clone(), Location::caller());
         measured(
             spec.target.kind().label,
-            async move { spec.acquire(&WaitDeadline::of(wait), caller).await },
+            move || async move { spec.acquire(&WaitDeadline::of(wait), caller).await },
             Guard::single,
         )
     }

@@ -169,7 +169,7 @@ impl MultiLock {
         let (members, caller) = (self.members.clone(), Location::caller());
         measured(
             MULTI_LOCK,
-            async move { take(members, &WaitDeadline::of(wait), caller).await },
+            move || async move { take(members, &WaitDeadline::of(wait), caller).await },
             Guard::multi,
         )
     }

@@ -98,7 +98,7 @@ impl Semaphore {
         wait: Duration,
     ) -> impl Future<Output = Result<Permit>> + Send + 'static + use<> {
         let target = self.target.clone();
-        let acquire = async move {
+        let acquire = move || async move {
             target
                 .acquire_permits(permits, &WaitDeadline::of(wait))
                 .await

@@ -1,8 +1,7 @@
 //! Reports through the `metrics` crate, or without that feature does nothing. Lock names are never
 //! labels: there is no bound on how many there are.
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, lazy};
+use futures_util::future::BoxFuture;
 
 #[cfg(not(feature = "metrics"))]
 pub(crate) use self::disabled::*;
@@ -15,20 +14,17 @@ pub(crate) const MULTI_LOCK: &str = "multi_lock";
 
 /// An acquire as a caller gets it. The box keeps the engine's futures, which are large and deep,
 /// from being compiled again in the caller's crate.
-pub(crate) fn measured<T, U>(
+pub(crate) fn measured<T, U, F: Future<Output = Result<T>> + Send>(
     kind: &'static str,
-    acquire: impl Future<Output = Result<T>> + Send + 'static,
+    acquire: impl FnOnce() -> F + Send + 'static,
     present: impl FnOnce(T, HoldMeter) -> U + Send + 'static,
 ) -> BoxFuture<'static, Result<U>> {
-    // An async block would have room for `acquire` twice.
-    let measure = move |meter: AcquireMeter| {
-        acquire.map(|won| {
-            meter
-                .finish(won)
-                .map(|(prize, meter)| present(prize, meter))
-        })
-    };
-    Box::pin(lazy(move |_| AcquireMeter::start(kind)).then(measure))
+    // The future is made in its place. One that is passed in would be copied, and have room twice.
+    Box::pin(async move {
+        let meter = AcquireMeter::start(kind);
+        let (prize, meter) = meter.finish(acquire().await)?;
+        Ok(present(prize, meter))
+    })
 }
 
 impl HoldMeter {

@@ -1,9 +1,9 @@
 use std::borrow::Borrow;
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 type Table<K, V> = Mutex<HashMap<K, Weak<Registered<K, V>>>>;

@@ -9,6 +9,7 @@ mod failure;
 pub(crate) mod keeper;
 mod pubsub;
 mod survey;
+pub(crate) mod timer;
 mod topology;
 pub(crate) mod wire;
 

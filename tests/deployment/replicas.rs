@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use redisson_locks::{Client, ClientBuilder, Error, ReplicaAck};
 use testkit::{Direction, Fault, Redis, Relay, Trigger, eventually, throughout, within};
 use tokio::task::JoinSet;
@@ -300,4 +301,44 @@ async fn close_outlasts_a_grant_that_waits_for_its_replica_and_undoes_it() {
     relay.all().delay(Direction::Requests, SHORT_ACK / 3);
     client.close().await;
     assert!(!servers.master.exists("order").await);
+}
+
+#[tokio::test]
+async fn a_caller_that_stops_polling_its_acquire_holds_up_no_other_write() {
+    let set = Replicated::start(1).await;
+    let client = connect(patient(&set.master.url()).replica_ack(ReplicaAck::AtLeast(1))).await;
+    let (neglected, other) = (client.mutex("neglected"), client.mutex("other"));
+    other.lock().await.unwrap().unlock().await.unwrap();
+
+    let mut acquire = Box::pin(neglected.try_lock());
+    assert!(acquire.as_mut().now_or_never().is_none());
+    let _other = within(PROMPTLY, "the other is granted", other.try_lock())
+        .await
+        .unwrap();
+    let _guard = within(PROMPTLY, "the first has its grant", acquire)
+        .await
+        .unwrap();
+    assert!(set.replicas[0].0.exists("neglected").await);
+}
+
+#[tokio::test]
+async fn an_acquire_that_ends_with_another_runtime_than_the_clients_is_withdrawn() {
+    let set = Replicated::start(1).await;
+    for ack in [ReplicaAck::AtLeast(1), ReplicaAck::Off] {
+        let relay = Relay::to(&set.master);
+        let client = connect(patient(&relay.url()).replica_ack(ack)).await;
+        let lock = client.mutex("order").with_lease(NEVER);
+        lock.lock().await.unwrap().unlock().await.unwrap();
+
+        relay.all().hold(Direction::Replies);
+        let (runtime, acquire) = (tokio::runtime::Runtime::new().unwrap(), lock.lock());
+        runtime.spawn(acquire);
+        let is_granted = async || set.master.exists("order").await;
+        eventually("the server has granted it", is_granted).await;
+        tokio::task::spawn_blocking(|| drop(runtime)).await.unwrap();
+        // The client's task that sees the request through must find it still unanswered.
+        tokio::time::sleep(SHORT_ACK).await;
+        relay.heal();
+        no_keys_remain(&set.master).await;
+    }
 }

@@ -8,7 +8,6 @@ mod schedule;
 mod validity;
 mod watchdog;
 
-use std::fmt::Write;
 use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
@@ -149,11 +148,8 @@ impl Target {
     }
 
     pub(super) fn field(&self, number: u64) -> String {
-        // `format!` would grow the string twice.
-        let mut field = String::with_capacity(64);
         let (id, suffix) = (&self.ledger().id, self.kind().field_suffix);
-        let _ = write!(field, "{id}:{number}{suffix}");
-        field
+        [id, ":", itoa::Buffer::new().format(number), suffix].concat()
     }
 
     /// How much of a lease others cannot cut short.

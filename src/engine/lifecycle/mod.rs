@@ -19,7 +19,7 @@ use std::time::Duration;
 use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use self::duty::Duties;
@@ -28,6 +28,7 @@ pub(super) use self::errors::About;
 use self::errors::MAX_NAME_BYTES;
 use crate::Result;
 use crate::protocol::Effect;
+use crate::transport::timer::sleep_until;
 use crate::transport::{
     Backing, Backoff, Failure, FailureKind, Outcome, Reply, Request, Transport,
 };
@@ -179,10 +180,8 @@ impl Ledger {
                 }
                 tracing::debug!(%failure, "resending");
                 is_repeat |= failure.may_have_run();
-                let time_left = give_up
-                    .get_or_insert(deadline)
-                    .saturating_duration_since(Instant::now());
-                Box::pin(sleep(backoff.next_delay().min(time_left))).await;
+                let resend = Instant::now() + backoff.next_delay();
+                Box::pin(sleep_until(resend.min(*give_up.get_or_insert(deadline)))).await;
             }
         })
     }

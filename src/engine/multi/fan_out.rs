@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
@@ -41,7 +41,7 @@ pub(super) async fn fan_out<T>(
     let started = Instant::now();
     let mut unanswered = FuturesUnordered::new();
     for (member, request) in requests.into_iter().enumerate() {
-        unanswered.extend(request.map(|request| async move { (member, request.await) }));
+        unanswered.extend(request.map(|request| request.map(move |answer| (member, answer))));
     }
     let mut end = ends_in.map(|delay| started + delay);
     while end.is_none_or(|end| Instant::now() < end) {

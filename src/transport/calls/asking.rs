@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::batch::Batcher;
 use super::replicas::Replicas;
+use crate::transport::timer::timeout_at;
 use crate::transport::wire::link::Link;
 use crate::transport::{Failure, FailureKind, Outcome, Request};
 
@@ -32,13 +33,15 @@ impl AskingLane {
 
     /// Withholds the reply to a write until the replicas, if there are any to wait for, have it.
     pub(in crate::transport) async fn call(&self, request: &Request, deadline: Instant) -> Outcome {
-        let _turn = timeout_at(deadline, self.turn.lock()).await.map_err(|_| {
-            Failure::new(
-                FailureKind::Unavailable,
-                &self.link.address,
-                "timed out behind other requests for a migrating slot",
-            )
-        })?;
+        let _turn = timeout_at(deadline, self.turn.lock())
+            .await
+            .ok_or_else(|| {
+                Failure::new(
+                    FailureKind::Unavailable,
+                    &self.link.address,
+                    "timed out behind other requests for a migrating slot",
+                )
+            })?;
         let (connection, deadline) = self.link.connection(deadline).await?;
         let response = self
             .batcher

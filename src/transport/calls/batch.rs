@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::transport::wire::Arg;
 use crate::transport::wire::connection::Connection;
 use crate::transport::{Failure, Outcome, Reply, Request, Response};
 
@@ -211,21 +212,7 @@ impl Batcher {
         let tag = -1024 * connection.next_call()
             + 2 * group.len() as i64
             + i64::from(self.is_sharded(connection));
-        let requests = || group.iter().map(J::as_ref);
-        let words = || {
-            let keys = requests().flat_map(|request| request.words().take(first.key_count));
-            keys.chain(requests().flat_map(|request| request.words().skip(first.key_count)))
-        };
-        let mut text = BytesMut::with_capacity(words().map(<[u8]>::len).sum());
-        words().for_each(|word| text.extend_from_slice(word));
-        let mut text = text.freeze();
-
-        let mut args = Vec::with_capacity(3 + group.len() * first.words().len());
-        args.push(Bytes::from_static(script.as_bytes()).into());
-        args.push(((group.len() * first.key_count) as i64).into());
-        words().for_each(|word| args.push(text.split_to(word.len()).into()));
-        args.push(tag.into());
-
+        let args = arguments(script, group, first, tag);
         let mut replies = match connection.exchange(command, args, deadline).await? {
             Reply::Integer(echoed) if echoed == tag && group.len() == 1 => {
                 return Ok(Reply::Array(vec![Reply::Integer(1)]));
@@ -251,15 +238,43 @@ impl Batcher {
     }
 }
 
+/// The arguments of one call, for requests that have the shape of `first`. They share one allocation.
+fn arguments<J: AsRef<Request>>(
+    script: &'static str,
+    group: &[J],
+    first: &Request,
+    tag: i64,
+) -> Vec<Arg> {
+    const ROOM_FOR_NUMBERS: usize = 40;
+    let requests = group.iter().map(J::as_ref);
+    let bytes: usize = requests.clone().map(Request::byte_count).sum();
+    let mut text = BytesMut::with_capacity(bytes + ROOM_FOR_NUMBERS);
+    let mut args = Vec::with_capacity(3 + group.len() * first.word_count());
+    args.push(Bytes::from_static(script.as_bytes()).into());
+    let mut push = |word: &[u8]| {
+        text.extend_from_slice(word);
+        args.push(text.split().freeze().into());
+    };
+    let mut digits = itoa::Buffer::new();
+    push(digits.format(group.len() * first.key_count).as_bytes());
+    for part in [0..first.key_count, first.key_count..first.word_count()] {
+        for request in requests.clone() {
+            part.clone().for_each(|index| push(request.word(index)));
+        }
+    }
+    push(digits.format(tag).as_bytes());
+    args
+}
+
 /// What is equal among the requests of one call. Acquires sort last.
 fn shape(request: &Request, sharing: Sharing) -> impl Ord {
     (
         request.pass.is_some(),
         std::ptr::from_ref(request.script).addr(),
         request.key_count,
-        request.words().len(),
+        request.word_count(),
         (sharing == Sharing::Slot).then_some(request.slot),
-        request.words().next().filter(|_| sharing == Sharing::Key),
+        (sharing == Sharing::Key).then(|| request.word(0)),
     )
 }
 

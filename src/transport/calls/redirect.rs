@@ -1,8 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
+use crate::transport::timer::sleep_until;
 use crate::transport::topology::Topology;
 use crate::transport::{Address, Backoff, Failure, FailureKind, Layout, Outcome, Request};
 

@@ -1,5 +1,6 @@
-use std::io::Write;
 use std::sync::{Arc, OnceLock};
+
+use smallvec::SmallVec;
 
 use crate::transport::failover::term::Term;
 use crate::transport::wire::connection::Connection;
@@ -53,7 +54,7 @@ pub(crate) struct Request {
     pub(in crate::transport) slot: u16,
     /// The keys and then the arguments, back to back, which spares an allocation for each.
     words: Vec<u8>,
-    word_ends: Vec<usize>,
+    word_ends: SmallVec<[usize; 4]>,
     pub(in crate::transport) key_count: usize,
     pub(in crate::transport) acknowledged_if: Option<fn(&Reply) -> bool>,
     undo: Option<Box<Request>>,
@@ -72,7 +73,7 @@ impl Request {
             slot: slot_of(key),
             // Enough for a field and a channel too.
             words: Vec::with_capacity(2 * key.len() + 96),
-            word_ends: Vec::with_capacity(4),
+            word_ends: SmallVec::new(),
             key_count: 0,
             acknowledged_if: None,
             undo: None,
@@ -81,7 +82,10 @@ impl Request {
             is_resendable: true,
             most_in_a_call: None,
         };
-        request.key(key)
+        Self {
+            key_count: 1,
+            ..request.arg(key)
+        }
     }
 
     /// A request for the master of `slot`.
@@ -89,7 +93,7 @@ impl Request {
         Self {
             slot,
             words: Vec::new(),
-            word_ends: Vec::new(),
+            word_ends: SmallVec::new(),
             key_count: 0,
             ..Self::new(script, "")
         }
@@ -115,18 +119,23 @@ impl Request {
         self
     }
 
-    pub(crate) fn number(mut self, number: impl TryInto<i64>) -> Self {
-        // Writing to a `Vec` cannot fail.
-        let _ = write!(self.words, "{}", number.try_into().unwrap_or(i64::MAX));
-        self.word_ends.push(self.words.len());
-        self
+    pub(crate) fn number(self, number: impl TryInto<i64>) -> Self {
+        self.arg(itoa::Buffer::new().format(number.try_into().unwrap_or(i64::MAX)))
     }
 
     /// The keys and then the arguments.
-    pub(in crate::transport) fn words(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        let mut start = 0;
-        let ends = self.word_ends.iter();
-        ends.map(move |end| &self.words[std::mem::replace(&mut start, *end)..*end])
+    pub(in crate::transport) fn word(&self, index: usize) -> &[u8] {
+        let end_of = |index: usize| self.word_ends.get(index).copied();
+        let start = index.checked_sub(1).and_then(end_of).unwrap_or(0);
+        &self.words[start..end_of(index).unwrap_or(start)]
+    }
+
+    pub(in crate::transport) fn word_count(&self) -> usize {
+        self.word_ends.len()
+    }
+
+    pub(in crate::transport) fn byte_count(&self) -> usize {
+        self.words.len()
     }
 
     /// Marks a request that must wait neither for acquires nor for the caller's runtime.

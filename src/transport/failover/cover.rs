@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::try_join;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::pace::Pace;
 use super::standing::{Obstacle, list};
@@ -15,6 +15,7 @@ use super::{Acks, Standing};
 use crate::transport::calls::wait;
 use crate::transport::endpoint::Endpoint;
 use crate::transport::failover::term::{GRACE, Term};
+use crate::transport::timer::{sleep_until, timeout_at};
 use crate::transport::wire::connection::Connection;
 use crate::transport::{Address, Failure, FailureKind};
 
@@ -245,13 +246,16 @@ impl Cover {
                     std::mem::replace(wanted, ask_from.max(*wanted)) < ask_from
                 });
                 let has_tenure = state.wait_for(|state| state.tenure(since).is_ok());
-                if timeout(interval, has_tenure).await.is_err() {
+                if timeout_at(Instant::now() + interval, has_tenure)
+                    .await
+                    .is_none()
+                {
                     (ask_from, interval) = (Instant::now(), interval * 2);
                     continue;
                 }
                 // Only the leader of a failover shows it.
-                let _ = timeout(
-                    STRAGGLERS,
+                let _ = timeout_at(
+                    Instant::now() + STRAGGLERS,
                     state.wait_for(|state| state.has_all_answers(since)),
                 )
                 .await;
@@ -264,7 +268,7 @@ impl Cover {
             biased;
             () = connection.closed() => Err("the connection closed".into()),
             term = heard_out => Ok(term),
-            () = tokio::time::sleep_until(deadline.min(Instant::now() + patience)) => {
+            () = sleep_until(deadline.min(Instant::now() + patience)) => {
                 let obstacle = self.state.borrow().tenure(since).err();
                 Err(obstacle.map_or("the timeout has passed".into(), Obstacle::describe))
             }

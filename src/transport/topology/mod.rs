@@ -13,11 +13,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use self::node::{Node, NodeSettings};
 use self::routes::{Routes, Shard};
 use crate::transport::failover::Standing;
+use crate::transport::timer::timeout_at;
 use crate::transport::{AckRule, Address, Failure, FailureKind, Layout};
 
 pub(super) struct Topology {
@@ -147,8 +148,7 @@ impl Topology {
         let mut routes = self.routes();
         let known = routes.wait_for(|routes| routes.node_at(address).is_some());
         timeout_at(give_up, known)
-            .await
-            .ok()?
+            .await?
             .ok()?
             .node_at(address)
             .cloned()

@@ -8,13 +8,14 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, Either, select, try_join4};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{Arg, Change, Wire};
 use crate::transport::endpoint::dialer::{Dialer, Login, Route};
 use crate::transport::endpoint::tokens::{Token, Tokens};
 use crate::transport::failover::term::Term;
+use crate::transport::timer::sleep_until;
 use crate::transport::{Address, Backing, Callback, Credentials, Failure, FailureKind, Reply};
 
 /// How often a connection is checked, so that a silent one is noticed while idle.

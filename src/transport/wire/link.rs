@@ -5,7 +5,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,6 +14,7 @@ use super::connection::Connection;
 use crate::transport::endpoint::Endpoint;
 use crate::transport::endpoint::dialer::Dialer;
 use crate::transport::pubsub::channels::Channels;
+use crate::transport::timer::timeout_at;
 use crate::transport::{Address, Failure, FailureKind};
 
 type Dial = Shared<BoxFuture<'static, Result<Arc<Connection>, Failure>>>;
@@ -102,7 +103,7 @@ impl Link {
             tokio::select! {
                 biased;
                 () = self.deposed.cancelled() => Err(deposed()),
-                dialed = timeout_at(give_up, dial.clone()) => dialed.unwrap_or_else(|_| {
+                dialed = timeout_at(give_up, dial.clone()) => dialed.unwrap_or_else(|| {
                     // A handshake that was swallowed must not hold up the next caller too.
                     self.dial.lock().take_if(|current| current.ptr_eq(&dial));
                     Err(self.endpoint.cannot_connect(unavailable("timed out")))
