@@ -25,11 +25,12 @@ pub(super) fn supervise(hold: &Arc<MultiHold>) {
         &hold.members.first().target.ledger().runtime,
         hold.ended.clone(),
     );
-    let (hold, ended, granted) = (Arc::downgrade(hold), ended.drop_guard(), Instant::now());
+    let (hold, ended, granted) = (hold.clone(), ended.drop_guard(), Instant::now());
     keeper::spawn_logging_here(runtime, async move {
         let _ended = ended;
-        sleep(UNSUPERVISED).await;
-        let Some(hold) = hold.upgrade() else { return };
+        if timeout(UNSUPERVISED, hold.ended.cancelled()).await.is_ok() {
+            return;
+        }
         tokio::select! {
             biased;
             () = hold.ended.cancelled() => {}
