@@ -1,5 +1,5 @@
-mod driver;
 mod flush;
+mod flusher;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,7 +9,6 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
-use self::driver::Driver;
 use self::flush::fail_all;
 use super::batch::Batcher;
 use super::replicas::Replicas;
@@ -42,7 +41,7 @@ pub(in crate::transport) struct Lane {
 #[derive(Default)]
 struct Queue {
     jobs: VecDeque<Job>,
-    driver: Driver,
+    has_flusher: bool,
 }
 
 impl Lane {
@@ -68,8 +67,9 @@ impl Lane {
         request: &Arc<Request>,
         deadline: Instant,
     ) -> Outcome {
-        let is_crowded = self.is_crowded.load(Ordering::Relaxed);
-        if self.replicas.is_none() && !is_crowded {
+        // An acknowledged write always goes through the task. Its WAIT and its undo must follow in time,
+        // although the caller may stop polling.
+        if self.replicas.is_none() && !self.is_crowded.load(Ordering::Relaxed) {
             let (_in_flight, is_alone) = InFlight::enter(&self.calls_in_flight);
             // With nothing to share a call with, a hop through a task would only add latency.
             if is_alone {
@@ -78,9 +78,6 @@ impl Lane {
             }
         }
         let (job, outcome) = self.job(request, deadline);
-        if self.replicas.is_some() && !is_crowded {
-            return self.drive(job, outcome).await;
-        }
         self.submit([job]);
         outcome.await
     }
