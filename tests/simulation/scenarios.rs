@@ -156,6 +156,26 @@ async fn close_ends_a_renewal_on_a_connection_that_has_been_replaced() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn close_ends_a_query_whose_script_the_server_did_not_know() {
+    let scenario = async |turns| {
+        let route = Route::to(&Server::new(), ms(2));
+        let client = route.client().await;
+        let lock = client.mutex("job");
+        // A task sends the second, and is about to hear NOSCRIPT.
+        let mut queries = Box::pin(futures_util::future::join(lock.inspect(), lock.inspect()));
+        assert!((&mut queries).now_or_never().is_none());
+        sleep(ms(2)).await;
+        for _ in 0..turns {
+            go_to_the_back().await;
+        }
+        route.assert_close_is_final(&client).await;
+    };
+    for turns in 0..4 {
+        tokio::spawn(scenario(turns)).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn close_ends_a_query_that_is_still_queued() {
     let scenario = async |turns| {
         let route = Route::to(&Server::new(), ms(2));

@@ -20,6 +20,7 @@ use crate::transport::{Address, Backing, Callback, Credentials, Failure, Failure
 
 /// How often a connection is checked, so that a silent one is noticed while idle.
 const HEARTBEAT: Duration = Duration::from_secs(5);
+const CLOSED: &str = "the connection closed";
 
 /// The time for which an address leads to one server. Its connections close when it ends.
 #[derive(Clone, Default)]
@@ -204,12 +205,16 @@ impl Connection {
         args: Vec<Arg>,
         deadline: Instant,
     ) -> Result<Reply, Failure> {
+        // Its socket stays open until the connection's task has had a turn.
+        if self.closed.is_cancelled() {
+            return Err(self.failure(FailureKind::Interrupted, CLOSED));
+        }
         // Not `select!`, which may yield before it has polled anything.
         let (closed, timer) = (pin!(self.closed.cancelled()), pin!(sleep_until(deadline)));
         let cause = match select(self.wire.send(name, args), select(closed, timer)).await {
             Either::Left((Ok(reply), _)) => return Ok(reply),
             Either::Left((Err(cause), _)) => format!("the connection broke: {cause}"),
-            Either::Right((Either::Left(_), _)) => "the connection closed".into(),
+            Either::Right((Either::Left(_), _)) => CLOSED.into(),
             Either::Right((Either::Right(_), _)) => "timed out waiting for a reply".into(),
         };
         self.retire();

@@ -75,7 +75,9 @@ pub async fn check(world: Arc<World>, mut rng: Rng) {
     })
     .await;
     if !plan.is_tidy() {
-        expect_none(&world, "keys", expiry, || keys(&world, true)).await;
+        // An acquire that arrives after its withdrawal leaves a dead fair waiter.
+        let lapse = expiry + plan.fair_wait();
+        expect_none(&world, "keys", lapse, || keys(&world, true)).await;
         take_everything(&world).await;
     }
     expect_none(&world, "keys", expiry, || keys(&world, false)).await;

@@ -206,10 +206,7 @@ impl Plan {
 
     /// Time for every turn to wait out a lease and a dead waiter that each other turn has left.
     pub fn patience(&self) -> Duration {
-        let fair_wait = self
-            .timeouts
-            .map_or(ms(300_000), |timeouts| timeouts.fair_wait);
-        let turn = self.longest_lease() * 3 + fair_wait + self.longest_delay() + ms(5000);
+        let turn = self.longest_lease() * 3 + self.fair_wait() + self.longest_delay() + ms(5000);
         turn * (self.processes * self.workers * self.turns) as u32
     }
 
@@ -220,6 +217,11 @@ impl Plan {
     /// Whether every request is answered in good time, so that the library has no excuse.
     pub fn is_calm(&self) -> bool {
         !self.has_bad_network() && self.faults.restarts == 0
+    }
+
+    pub fn fair_wait(&self) -> Duration {
+        self.timeouts
+            .map_or(ms(300_000), |timeouts| timeouts.fair_wait)
     }
 
     /// Whether nothing should ever have to expire.
