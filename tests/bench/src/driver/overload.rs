@@ -1,8 +1,9 @@
 //! Twice the acquires that a slow server can answer.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use redis::{Connection, InfoDict};
 use testkit::Redis;
 
 use super::Options;
@@ -14,24 +15,19 @@ pub(super) const KEPT_UP: &str = "Cycles at twice that rate of acquires, % of ca
 pub(super) const LOST: &str = "Lost, of 100 locks held meanwhile";
 /// Short, so that a flood lasts for more than one.
 const LEASE: Duration = Duration::from_secs(3);
-const ASLEEP: Duration = Duration::from_millis(25);
+/// So few that the clients have CPU to spare.
+const COMMANDS_A_SECOND: f64 = 50_000.0;
 const AWAKE: Duration = Duration::from_millis(3);
 
 pub(super) async fn measure(options: &Options) -> Result<Table> {
     let builder = Redis::builder().local();
     let builder = builder.args(["--enable-debug-command", "yes"]);
     let server = builder.try_start().await?;
-    // The clients now have CPU to spare. The server's work is bounded by the time for which it is
-    // awake: without that gap it would be by its read buffer, whose size it changes as it goes.
-    let mut hog = server.connect()?;
-    let mut sleep = redis::cmd("DEBUG");
-    sleep
-        .arg("SLEEP")
-        .arg(ASLEEP.as_secs_f64())
-        .exec(&mut hog)?;
+    let mut governor = server.connect()?;
+    let mut last = pace(&mut governor, None)?;
     std::thread::spawn(move || {
-        while sleep.exec(&mut hog).is_ok() {
-            std::thread::sleep(AWAKE);
+        while let Ok(next) = pace(&mut governor, Some(last)) {
+            last = next;
         }
     });
 
@@ -76,4 +72,21 @@ pub(super) async fn measure(options: &Options) -> Result<Table> {
         }
     }
     Ok(table)
+}
+
+/// Lets the server work for a moment, and then has it sleep off the commands that it has run since
+/// `last`. A fixed sleep would leave its capacity to how much CPU the clients happen to leave it.
+fn pace(server: &mut Connection, last: Option<(Instant, f64)>) -> Result<(Instant, f64)> {
+    std::thread::sleep(AWAKE);
+    let stats: InfoDict = redis::cmd("INFO").arg("stats").query(server)?;
+    let commands = stats.get("total_commands_processed");
+    let commands: f64 = commands.context("the server counts no commands")?;
+    if let Some((since, before)) = last {
+        let owed = (commands - before) / COMMANDS_A_SECOND - since.elapsed().as_secs_f64();
+        redis::cmd("DEBUG")
+            .arg("SLEEP")
+            .arg(owed.max(0.0))
+            .exec(server)?;
+    }
+    Ok((Instant::now(), commands))
 }
