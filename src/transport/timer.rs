@@ -4,12 +4,18 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::task::Poll;
 
 use tokio::time::{self, Instant};
 
 pub(crate) async fn sleep_until(deadline: Instant) {
     let mut timer = pin!(time::sleep_until(deadline));
     poll_fn(|cx| {
+        // With tokio's alternative timers, a new one is never ready at once. The clock is asked too,
+        // since a runtime that ends marks its timers as elapsed.
+        if timer.is_elapsed() && Instant::now() >= deadline {
+            return Poll::Ready(());
+        }
         timer.set(time::sleep_until(deadline));
         timer.as_mut().poll(cx)
     })
