@@ -135,7 +135,9 @@ impl Batcher {
                         is_repeat,
                         ..response
                     }),
-                    Err(failure) if is_repeat && first.is_transient() => {
+                    Err(failure)
+                        if is_repeat && (first.is_transient() || failure.is_transient()) =>
+                    {
                         Err(failure.with_effect(true))
                     }
                     Err(failure) => Err(failure),

@@ -207,7 +207,7 @@ impl Connection {
     ) -> Result<Reply, Failure> {
         // Its socket stays open until the connection's task has had a turn.
         if self.closed.is_cancelled() {
-            return Err(self.failure(FailureKind::Interrupted, CLOSED));
+            return Err(self.failure(FailureKind::Unavailable, CLOSED));
         }
         // Not `select!`, which may yield before it has polled anything.
         let (closed, timer) = (pin!(self.closed.cancelled()), pin!(sleep_until(deadline)));

@@ -1,5 +1,6 @@
 //! A plain semaphore's permits have no owner, so each release that runs twice lets one too many in.
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use redisson_locks::Semaphore;
 use redisson_locks::test_util::{Content, Fate, Server, Value};
@@ -30,6 +31,29 @@ async fn a_release_that_has_failed_gives_its_permit_back_once() {
         sleep(WATCHDOG).await;
         assert_eq!(semaphore.available_permits().await.unwrap(), 1);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_whose_connection_closes_before_its_script_is_sent_is_sent_again() {
+    let server = Server::new();
+    let route = Route::to(&server, ms(2));
+    let client = route.client().await;
+    let semaphore = client.semaphore("pool");
+    semaphore.add_permits(1).await.unwrap();
+    let permit = semaphore.acquire(1).await.unwrap();
+    route.except(|content| match content {
+        Content::Request([name, ..]) if name == "EVALSHA" => Some(Fate::refused(ms(1), "NOSCRIPT")),
+        _ => None,
+    });
+
+    let mut release = Box::pin(permit.release());
+    assert!(release.as_mut().now_or_never().is_none());
+    sleep(ms(5)).await;
+    server.cut_off(&client);
+    sleep(ms(5)).await;
+    server.restore(&client);
+    release.await.unwrap();
+    assert_eq!(semaphore.available_permits().await.unwrap(), 1);
 }
 
 #[tokio::test(start_paused = true)]
