@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
+use futures_util::FutureExt;
 use redisson_locks::{Client, Error, Lock, ReplicaAck};
 use testkit::{Cluster, eventually, throughout, within};
 use tokio::task::JoinSet;
@@ -140,6 +141,30 @@ async fn a_redirected_release_passes_a_redirected_grant_that_waits_for_its_repli
         .await
         .unwrap();
     assert!(stalled.is_waiting());
+}
+
+#[tokio::test]
+async fn a_caller_that_stops_polling_its_redirected_acquire_holds_up_no_other() {
+    let cluster = replicated_cluster().await;
+    let target = cluster.other_master("{m}").await;
+    let replica = cluster.replica(&cluster.name_on(target, "any").await).await;
+    let builder = patient(&cluster_url("", &cluster)).replica_ack(ReplicaAck::AtLeast(1));
+    let client = connect(builder).await;
+    let _migration = cluster.begin_migration("{m}", target).await;
+
+    replica.freeze().await;
+    let mut neglected = Box::pin(client.mutex("{m}neglected").try_lock());
+    eventually("the importer has run the script", async || {
+        assert!(neglected.as_mut().now_or_never().is_none());
+        target.keys().await == ["{m}neglected"]
+    })
+    .await;
+    replica.thaw().await;
+    let other = client.mutex("{m}other").try_lock();
+    let _other = within(PROMPTLY, "the other is granted", other)
+        .await
+        .unwrap();
+    let _guard = neglected.await.unwrap();
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::batch::Batcher;
 use super::replicas::Replicas;
@@ -22,17 +23,30 @@ impl AskingLane {
         link: Link,
         batcher: &Arc<Batcher>,
         replicas: Option<&Arc<Replicas>>,
-    ) -> Self {
-        Self {
+    ) -> Arc<Self> {
+        Arc::new(Self {
             link,
             batcher: batcher.clone(),
             replicas: replicas.cloned(),
             turn: tokio::sync::Mutex::new(()),
-        }
+        })
+    }
+
+    /// Runs in a task, so that a caller that stops polling holds up neither its WAIT nor other requests.
+    pub(in crate::transport) async fn call(
+        self: &Arc<Self>,
+        request: &Arc<Request>,
+        deadline: Instant,
+    ) -> Outcome {
+        let (lane, request) = (self.clone(), request.clone());
+        let run = async move { lane.run(&request, deadline).await };
+        AbortOnDropHandle::new(self.link.runtime.spawn(run))
+            .await
+            .unwrap_or_else(|_| Err(self.link.stopped(FailureKind::Broken)))
     }
 
     /// Withholds the reply to a write until the replicas, if there are any to wait for, have it.
-    pub(in crate::transport) async fn call(&self, request: &Request, deadline: Instant) -> Outcome {
+    async fn run(&self, request: &Request, deadline: Instant) -> Outcome {
         let _turn = timeout_at(deadline, self.turn.lock())
             .await
             .ok_or_else(|| {

@@ -57,7 +57,7 @@ pub(in crate::transport) struct Node {
 pub(in crate::transport) struct Lanes {
     pub(in crate::transport) usual: Arc<Lane>,
     /// For a slot that the node is importing.
-    pub(in crate::transport) asking: AskingLane,
+    pub(in crate::transport) asking: Arc<AskingLane>,
 }
 
 impl Node {

@@ -130,6 +130,11 @@ impl Link {
         }
     }
 
+    /// The failure of work whose task has ended with the link's runtime.
+    pub(in crate::transport) fn stopped(&self, kind: FailureKind) -> Failure {
+        Failure::new(kind, &self.address, "the client's runtime has shut down")
+    }
+
     /// Dials in a task, so that the socket belongs to the link's runtime whoever asks for it.
     fn start_dial(&self) -> Dial {
         let (endpoint, inbox) = (self.endpoint.clone(), self.inbox.clone());
@@ -150,11 +155,7 @@ impl Link {
             Ok(connection)
         };
         let task = AbortOnDropHandle::new(self.runtime.spawn(dial));
-        let stopped = Failure::new(
-            FailureKind::Refused,
-            &self.address,
-            "the client's runtime has shut down",
-        );
+        let stopped = self.stopped(FailureKind::Refused);
         task.map(|dialed| dialed.unwrap_or(Err(stopped)))
             .boxed()
             .shared()

@@ -90,13 +90,7 @@ impl Lane {
         let (sender, receiver) = oneshot::channel();
         let lane = self.clone();
         let outcome = async move {
-            let stopped = |_| {
-                Err(Failure::new(
-                    FailureKind::Broken,
-                    &lane.link.address,
-                    "the client's runtime has shut down",
-                ))
-            };
+            let stopped = |_| Err(lane.link.stopped(FailureKind::Broken));
             receiver.await.unwrap_or_else(stopped)
         };
         (
