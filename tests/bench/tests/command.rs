@@ -1,8 +1,12 @@
 //! The benchmark runs, and its check of exclusion can fail. No figure is judged here.
 
 use std::process::{Command, Output};
+use std::sync::Mutex;
 
 fn bench(arguments: &[&str]) -> Output {
+    // Java's threads under overload would starve the renewals of a run beside them.
+    static CORES: Mutex<()> = Mutex::new(());
+    let _cores = CORES.lock().unwrap();
     Command::new(env!("CARGO_BIN_EXE_lock-bench"))
         .args(["--rounds", "1", "--shrink", "100"])
         .args(arguments)
