@@ -19,7 +19,7 @@ pub(crate) fn measured<T, U, F: Future<Output = Result<T>> + Send>(
     acquire: impl FnOnce() -> F + Send + 'static,
     present: impl FnOnce(T, HoldMeter) -> U + Send + 'static,
 ) -> BoxFuture<'static, Result<U>> {
-    // The future is made in its place. One that is passed in would be copied, and have room twice.
+    // `acquire` is a closure, because a future that is passed in would take up its size twice in the box.
     Box::pin(async move {
         let meter = AcquireMeter::start(kind);
         let (prize, meter) = meter.finish(acquire().await)?;

@@ -123,7 +123,7 @@ impl Request {
         self.arg(itoa::Buffer::new().format(number.try_into().unwrap_or(i64::MAX)))
     }
 
-    /// The keys and then the arguments.
+    /// `index` counts the keys first, and then the arguments.
     pub(in crate::transport) fn word(&self, index: usize) -> &[u8] {
         let end_of = |index: usize| self.word_ends.get(index).copied();
         let start = index.checked_sub(1).and_then(end_of).unwrap_or(0);
