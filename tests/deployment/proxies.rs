@@ -27,8 +27,8 @@ async fn every_kind_works_where_a_script_may_use_only_the_keys_that_it_declares(
 
     // Dragonfly runs nothing beside a script that has the flag, so only readers' scripts may have it.
     let flagged = || Trigger::script().containing("--!df");
-    assert_eq!(relay.count(flagged()), 2);
-    assert_eq!(relay.count(flagged().containing("nameread")), 2);
+    assert_eq!(relay.count(flagged()), 3);
+    assert_eq!(relay.count(flagged().containing("nameread")), 3);
 }
 
 #[tokio::test]
