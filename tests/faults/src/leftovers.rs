@@ -109,7 +109,10 @@ async fn leftovers(deployment: &Deployment) -> Vec<String> {
             .await;
         let channels = [server.channels().await, sharded.unwrap_or_default()].concat();
         let channels = channels.iter().filter(|name| *name != "__sentinel__:hello");
-        found.extend(channels.map(|name| format!("a subscription to {name} is left behind")));
+        let address = server.address();
+        found.extend(
+            channels.map(|name| format!("a subscription to {name} is left behind on {address}")),
+        );
     }
     found
 }

@@ -18,7 +18,13 @@ impl Nemesis<'_> {
         match step.fault {
             Fault::Cut => {
                 self.disconnect(step.worker, &nodes).await;
-                worker.refused_by(&hosts, sleep(step.length)).await;
+                let refusal = async {
+                    sleep(step.length).await;
+                    // The worker may have reconnected before the refusal began. Its own host has reset
+                    // those connections, and the servers would keep their subscriptions for minutes.
+                    self.disconnect(step.worker, &nodes).await;
+                };
+                worker.refused_by(&hosts, refusal).await;
             }
             Fault::Slow => worker.throttled(sleep(step.length)).await,
             _ => {
